@@ -1,0 +1,2 @@
+cdef extern from *:
+    const bint CPU_IS_FIT  # defined by setup.py

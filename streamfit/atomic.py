@@ -1,0 +1,47 @@
+"""Writing a file so that it holds either the old content or all of the new."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from streamfit.errors import FileError, StreamfitError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yields a file that takes the place of `path` once the block has ended without an error."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe must not be replaced
+            with open(path, "wb") as stream:
+                yield stream
+        else:
+            with _draft_of(Path(path).resolve()) as draft:
+                yield draft
+    except (StreamfitError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[BinaryIO]:
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    # The new name survives a power cut only once the folder is on disk too.
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,33 @@
+"""Every error that streamfit raises on purpose. Each also derives from the fitting built-in."""
+
+
+class StreamfitError(Exception):
+    """The base of all errors. The message is written for the user; the command exits with 1."""
+
+
+class UsageError(StreamfitError, ValueError):
+    """A wrong call: an option or argument that cannot work. The command exits with 2."""
+
+
+class KindError(StreamfitError, TypeError):
+    """A value of the wrong type, such as text where a number belongs."""
+
+
+class DataError(StreamfitError, ValueError):
+    """The input cannot be read or fitted as asked."""
+
+
+class StateError(StreamfitError, ValueError):
+    """Saved state is cut, foreign or damaged, or two models cannot be merged."""
+
+
+class NotALineError(StreamfitError, AttributeError):
+    """A property of straight lines was read from a model with several terms."""
+
+
+class FileError(StreamfitError, OSError):
+    """A file or connection cannot be opened, read or written."""
+
+
+class MissingPackageError(StreamfitError, ImportError):
+    """An optional package is needed. The message gives the command that installs it."""

@@ -1,0 +1,1 @@
+"""Bytes or tables to batches of columns. No I/O and no regression."""

@@ -1,0 +1,1 @@
+"""What the sums say: fits, intervals, thresholds, errors in x and the nonlinear step."""

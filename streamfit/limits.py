@@ -1,0 +1,11 @@
+"""The stated limits. Input past one of them is refused."""
+
+MAX_FEATURES = 1000
+MAX_DEGREE = 20
+
+# A weight times the square of a value, summed over any number of rows, has to stay a finite double.
+MAX_MAGNITUDE = 1e120
+MAX_WEIGHT = 1e50
+
+# A Unix time in seconds stays below this until the year 5138, so a larger number has another unit.
+MAX_UNITLESS_TIME = 1e11

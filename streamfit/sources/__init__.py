@@ -1,0 +1,1 @@
+"""Files, sockets, MQTT and serial ports to bytes. No parsing."""

@@ -1,0 +1,1 @@
+"""Text, pictures, the dashboard and metrics. They only read results."""

@@ -1,0 +1,51 @@
+# Just enough of Cython's pure-Python mode for strict mypy to check the kernels.
+import builtins
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+_T = TypeVar("_T")
+
+bint: TypeAlias = bool
+double: TypeAlias = float
+char: TypeAlias = builtins.int
+uchar: TypeAlias = builtins.int
+int: TypeAlias = builtins.int
+uint: TypeAlias = builtins.int
+longlong: TypeAlias = builtins.int
+ulonglong: TypeAlias = builtins.int
+Py_ssize_t: TypeAlias = builtins.int
+size_t: TypeAlias = builtins.int
+void: TypeAlias = None
+
+# Pointers are indexed, offset and dereferenced in ways that Python's types cannot describe.
+p_void: TypeAlias = Any
+p_char: TypeAlias = Any
+p_uchar: TypeAlias = Any
+p_const_uchar: TypeAlias = Any
+p_int: TypeAlias = Any
+p_longlong: TypeAlias = Any
+p_ulonglong: TypeAlias = Any
+p_double: TypeAlias = Any
+pp_double: TypeAlias = Any
+
+compiled: bool
+NULL: Any
+const: Any
+pointer: Any
+struct: Any
+nogil: Any
+gil: Any
+
+def cclass(target: _T) -> _T: ...
+def cfunc(target: _T) -> _T: ...
+def ccall(target: _T) -> _T: ...
+def final(target: _T) -> _T: ...
+def inline(target: _T) -> _T: ...
+def no_gc(target: _T) -> _T: ...
+def exceptval(value: object = ..., *, check: bool = ...) -> Callable[[_T], _T]: ...
+def binding(on: bool) -> Callable[[_T], _T]: ...
+def auto_pickle(on: bool) -> Callable[[_T], _T]: ...
+def address(value: object) -> Any: ...
+def cast(kind: object, value: object) -> Any: ...
+def declare(kind: object, value: object = ..., *, visibility: str = ...) -> Any: ...
+def sizeof(kind: object) -> builtins.int: ...
