@@ -1,1 +1,79 @@
-"""The command line: options and wiring."""
+"""The command line: options and wiring. Each command has a module, which imports its work when it runs."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from streamfit import __version__
+from streamfit.cli.options import examples
+from streamfit.errors import StreamfitError, UsageError
+from streamfit.terminal import printable
+
+COMMANDS: list[str] = []
+
+
+class _Failure(click.ClickException):
+    def __init__(self, message: object, exit_code: int = 1) -> None:
+        super().__init__("\n".join(map(printable, str(message).split("\n"))))
+        self.exit_code = exit_code
+
+
+class _Commands(click.Group):
+    """Loads a command when it is asked for, and turns its errors into a message and an exit code."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"streamfit.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except StreamfitError as error:
+            raise _Failure(error, 2 if isinstance(error, UsageError) else 1) from error
+        except BrokenPipeError:
+            _end_by(signal.SIGPIPE)
+        except KeyboardInterrupt:
+            _end_by(signal.SIGINT)
+        except OSError as error:
+            raise _Failure(f"{error.filename}: {error.strerror}" if error.filename else error) from error
+        except MemoryError as error:
+            raise _Failure("out of memory") from error
+
+
+def _end_by(number: signal.Signals) -> NoReturn:
+    """Ends as the signal would have, so that a calling script stops too and no thread is waited for."""
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)
+
+
+@click.group(
+    "streamfit",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples("streamfit fit tank.csv -x time -y level --per hour", "streamfit fit --help"),
+)
+@click.version_option(__version__, prog_name="streamfit")
+def commands() -> None:
+    """Exact least squares for live sensors and for files too big for memory."""
+
+
+def main() -> None:
+    # BLAS starts a spinning thread for each core on import, which only slows the threads that read.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        commands(prog_name="streamfit")
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:  # already reported; Python would complain again on its way out
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

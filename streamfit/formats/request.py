@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+FORMATS = ("csv", "jsonl", "json", "influx", "parquet", "arrow", "npy", "workbook")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,3 +28,5 @@ class Request:
     separator: str | None = None
     header: int | None = None
     """The line that names the columns, from 1; 0 where there is none."""
+    sheet: str | None = None
+    """The sheet of a workbook, or the file in a zip archive."""

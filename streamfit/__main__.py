@@ -1,0 +1,3 @@
+from streamfit.cli import main
+
+main()
