@@ -9,3 +9,8 @@ MAX_WEIGHT = 1e50
 
 # A Unix time in seconds stays below this until the year 5138, so a larger number has another unit.
 MAX_UNITLESS_TIME = 1e11
+
+# A nonlinear model
+MAX_FORMULA_LENGTH = 10_000
+MAX_FORMULA_DEPTH = 100
+MAX_PARAMETERS = 200
