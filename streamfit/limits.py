@@ -14,3 +14,9 @@ MAX_UNITLESS_TIME = 1e11
 MAX_FORMULA_LENGTH = 10_000
 MAX_FORMULA_DEPTH = 100
 MAX_PARAMETERS = 200
+
+# Live feeds. A longer line, or a reading of a further series, is counted as bad; the stream goes on.
+MAX_LIVE_LINE = 65_536
+MAX_CONNECTIONS = 4096
+MAX_SERIES = 100_000
+MAX_SERIES_NAME = 1024

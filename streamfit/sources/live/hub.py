@@ -1,0 +1,164 @@
+"""Where all live sources meet, on one thread.
+
+There is no queue. A turn reads a bounded share from each source that is ready, and nothing more is read
+until that has been used. So a flood backs up to its sender, and takes no other source's share.
+"""
+
+import selectors
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from streamfit.errors import UsageError
+
+TURN_BYTES = 1 << 22
+LARGEST_READ = 1 << 19
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
+
+_Link = TypeVar("_Link", bound="Closable")
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
+
+
+class Channel:
+    """A run of lines of one shape: a connection, a file, a topic or a UDP sender."""
+
+    __slots__ = ("header", "is_local", "name", "peer", "reader", "topic")
+
+    def __init__(self, name: str, peer: str = "", topic: str = "", header: bytes = b"", local: bool = False):
+        self.name, self.peer, self.topic = name, peer or name, topic
+        self.is_local = local
+        """The user's own file or pipe, as opposed to whatever the network brings."""
+        self.header = header
+        """The lines above the first reading. This and `reader` are filled in by whoever decodes."""
+        self.reader: Any = None
+
+
+Piece = tuple[Channel, bytes, bool]
+"""Whole lines, and whether they are a backlog, whose time of arrival says nothing."""
+
+
+class Source:
+    url: str | None = None
+    """Where a listener can be reached, once started."""
+    ended = False
+    awaits_saving = False
+    """The sender holds further data back until `saved` has been called."""
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def poll(self) -> bool:
+        """Does the work that no descriptor announces. True if there is more to read at once."""
+        return False
+
+    def mark(self) -> None:
+        """Notes in the hub how far it has been read. All that it delivered has been used."""
+
+    def saved(self) -> None:
+        """All that it delivered is now as safe as it will get."""
+
+    def close(self) -> None:
+        pass
+
+
+class Hub:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.warn = warn
+        self.pieces: list[Piece] = []
+        self.rejected: list[tuple[Channel, str]] = []
+        self.gaps: list[str] = []
+        self.marks: dict[str, Any] = {}
+        """What the sources need in order to resume, as JSON values."""
+        self.new_marks: dict[str, Any] = {}
+        self.identity = ""
+        """The same in each run that resumes the same state."""
+        self.is_durable = False
+        self.rows_wanted: int | None = None
+        self.connections = 0
+        self.share = LARGEST_READ
+        self._closing = threading.Event()
+        self._calls: deque[Callable[[], None]] = deque()
+        self._selector = selectors.DefaultSelector()
+        self._bell, self._clapper = socket.socketpair()
+        self._clapper.setblocking(False)
+        self.register(self._bell.fileno(), self._answer)
+
+    def register(self, descriptor: int, on_ready: Callable[[], object]) -> None:
+        self._selector.register(descriptor, selectors.EVENT_READ, on_ready)
+
+    def unregister(self, descriptor: int) -> None:
+        self._selector.unregister(descriptor)
+
+    def turn(self, timeout: float) -> None:
+        ready = self._selector.select(timeout)
+        self.share = min(LARGEST_READ, TURN_BYTES // max(1, len(ready)))
+        for key, _ in ready:
+            key.data()
+
+    def room(self, most: int) -> int:
+        """How many more lines, up to `most`, are sure to be used. A source that resumes reads no further."""
+        if self.rows_wanted is None or self.rows_wanted >= most + sum(len(p[1]) for p in self.pieces):
+            return most
+        return max(0, min(most, self.rows_wanted - sum(p[1].count(b"\n") for p in self.pieces)))
+
+    def set_mark(self, name: str, value: object) -> None:
+        if self.marks.get(name) != value:
+            self.marks[name] = self.new_marks[name] = value
+
+    def wake(self) -> None:
+        """Ends the wait of the present turn. Safe in any thread and in a signal handler."""
+        with suppress(OSError):
+            self._clapper.send(b".")
+
+    def dial(
+        self, name: str, connect: Callable[[], _Link], on_link: Callable[[_Link], None], pause: float
+    ) -> None:
+        """Tries `connect`, which may block, in a thread until it works; then `on_link` runs in a turn."""
+
+        def persist(pause: float) -> None:
+            told = ""
+            while not self._closing.wait(pause):
+                try:
+                    link = connect()
+                except OSError as error:
+                    reason = str(error.strerror or error)
+                    if reason != told:
+                        self.warn(f"cannot reach {name}: {reason}; trying again")
+                    told, pause = reason, longer(pause)
+                except ValueError as error:
+                    return self._call(lambda error=error: _refuse(name, error))  # type: ignore[misc]
+                else:
+                    if self._closing.is_set():
+                        link.close()
+                    return self._call(lambda link=link: on_link(link))  # type: ignore[misc]
+            return None
+
+        threading.Thread(target=persist, args=(pause,), name="streamfit-dial", daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.set()
+        for part in (self._selector, self._bell, self._clapper):
+            part.close()
+
+    def _call(self, work: Callable[[], None]) -> None:
+        self._calls.append(work)
+        self.wake()
+
+    def _answer(self) -> None:
+        self._bell.recv(4096)
+        while self._calls:
+            self._calls.popleft()()
+
+
+def longer(pause: float) -> float:
+    return min(LONGEST_PAUSE, max(FIRST_PAUSE, 2 * pause))
+
+
+def _refuse(name: str, error: ValueError) -> None:
+    raise UsageError(f"cannot use {name}: {error}") from error

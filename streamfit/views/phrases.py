@@ -1,0 +1,72 @@
+"""A live series in words, the same on the terminal and on the dashboard. Times are on the local clock."""
+
+import math
+from datetime import datetime
+
+from streamfit.inference.forecast import REACHES
+from streamfit.inference.snapshot import Counts, Series
+
+DAY = 86400
+
+
+def short(value: float, digits: int = 4) -> str:
+    if not math.isfinite(value):
+        return "–"
+    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def rate_text(series: Series) -> str:
+    """As in "-4.2 per hour (-4.4 to -4)"."""
+    if math.isnan(series.rate):
+        return "–"
+    text = f"{short(series.rate)} per {series.per or series.fit.names[0]}"
+    return text if math.isnan(series.low) else f"{text} ({short(series.low)} to {short(series.high)})"
+
+
+def forecast_text(series: Series) -> str:
+    """As in "reaches 100 Tue 12:04 (09:00 to 15:00)"."""
+    outlook = series.forecast
+    if outlook is None:
+        return ""
+    if outlook.status != REACHES:
+        return outlook.status
+    level = short(outlook.threshold, 10)
+    # Seconds since a device was switched on are a time without a date.
+    if series.is_time and series.now < 10 * 365 * DAY:
+        low, high = (duration_text(max(0.0, x - series.now)) for x in (outlook.low, outlook.high))
+        return f"reaches {level} in {duration_text(outlook.remaining)} ({low} to {high})"
+    if not series.is_time:
+        digits = 6 if abs(outlook.x) < 1e4 * outlook.remaining else 12
+        x, low, high = (short(x, digits) for x in (outlook.x, outlook.low, outlook.high))
+        return f"reaches {level} at {series.fit.names[0]} = {x} ({low} to {high})"
+    with_seconds = outlook.remaining < 600
+    low, high = (_when(x, outlook.x, with_seconds) for x in (outlook.low, outlook.high))
+    return f"reaches {level} {_when(outlook.x, series.last_seen, with_seconds, 'at ')} ({low} to {high})"
+
+
+def duration_text(seconds: float) -> str:
+    for unit, length in (("years", 365.25 * DAY), ("days", DAY), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{short(seconds / length, 2)} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def counts_text(counts: Counts) -> str:
+    """As in "1,200 rows, 3 bad"."""
+    return ", ".join(
+        f"{count:,} {name.removesuffix('s') if count == 1 else name}"
+        for name, count in counts.to_dict().items()
+        if count or name == "rows"
+    )
+
+
+def _when(x: float, reference: float, with_seconds: bool, today: str = "") -> str:
+    """A time, with as much of its date as is needed to tell it from `reference`."""
+    try:
+        moment, other = datetime.fromtimestamp(x), datetime.fromtimestamp(reference)
+    except (OverflowError, ValueError, OSError):
+        return "far off"
+    clock = f"{moment:%H:%M:%S}" if with_seconds else f"{moment:%H:%M}"
+    if moment.date() == other.date():
+        return today + clock
+    return f"{moment:%a} {clock}" if abs(x - reference) < 6 * DAY else f"{moment:%Y-%m-%d} {clock}"
