@@ -1,0 +1,272 @@
+"""Finds the cells and rows of a block of text that begins at the start of a row.
+
+`marks` holds -1 and then the position of each separator and line end outside quotes. Row r owns the marks
+from `row_marks[r]` to `row_marks[r + 1]`, and each cell lies between two neighbouring marks.
+"""
+
+import cython
+from cython.cimports.cpython.unicode import PyUnicode_Decode
+from cython.cimports.libc.stdlib import free, realloc
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.streamfit._kernel.bits import (
+    ALL,
+    CR,
+    LF,
+    MARGIN,
+    ONES,
+    QUOTE,
+    SPACE,
+    TAB,
+    count_ones,
+    is_blank,
+    load,
+    trailing_zeros,
+    trim,
+    word,
+)
+
+# Separators that are no single byte: any run of blanks, and a run that is more than one space.
+BLANKS = -1
+WIDE_BLANKS = -2
+
+
+def resized(memory: cython.p_void, size: cython.size_t) -> cython.p_void:
+    moved: cython.p_void = realloc(memory, size)
+    if moved == cython.NULL:
+        with cython.gil:
+            raise MemoryError
+    return moved
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _gather(flags: cython.p_uchar, bit: cython.int) -> word:
+    """One bit of each of 64 bytes."""
+    spread: word = cython.cast(word, 0x01020408) << 32 | 0x10204080
+    bits: word = 0
+    i: cython.int
+    for i in range(8):
+        bits |= ((load(flags + 8 * i) >> bit & ONES) * spread >> 56) << 8 * i
+    return bits
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _ends_line(text: cython.p_uchar, i: cython.Py_ssize_t) -> cython.uchar:
+    return (text[i] == LF) | ((text[i] == CR) & (text[i + 1] != LF))
+
+
+def lay_out(
+    data: cython.const[cython.uchar][::1],
+    offsets: cython.const[cython.longlong][::1],
+    marks: cython.int[::1],
+) -> bytearray:
+    """Copies strings that touch each other into a text like a splitter's, and fills in its marks."""
+    count: cython.Py_ssize_t = offsets.shape[0] - 1
+    row: cython.Py_ssize_t
+    for row in range(count):
+        if not 0 <= offsets[row] <= offsets[row + 1] <= min(data.shape[0], offsets[0] + (1 << 30)):
+            raise ValueError("the offsets of the strings are out of order or past the end")
+    result = bytearray(offsets[count] - offsets[0] + count + 2 * MARGIN)
+    text: cython.p_uchar = result
+    with cython.nogil:
+        marks[0] = MARGIN - 1
+        for row in range(count):
+            size: cython.Py_ssize_t = offsets[row + 1] - offsets[row]
+            memcpy(text + marks[row] + 1, cython.address(data[offsets[row]]), size)
+            marks[row + 1] = marks[row] + 1 + size
+    return result
+
+
+class Splitter:
+    """In `flags`, a byte for each of `text`: 1 ends a cell, 2 ends a line, 4 is a quote."""
+
+    def __init__(self, separator: cython.int, multiline: cython.bint = True) -> None:
+        self.separator = separator
+        self.multiline = multiline
+        self.capacity = 0
+        self.memory = self.text = self.flags = cython.NULL
+        self.marks = self.row_marks = cython.NULL
+        self.reserve(256)
+
+    def __dealloc__(self) -> None:
+        free(self.memory)
+        free(self.flags)
+        free(self.marks)
+        free(self.row_marks)
+
+    def table(self, data: bytes, most: cython.Py_ssize_t, encoding: str) -> list[tuple[int, int, list[str]]]:
+        """The start, end and cells of the first whole rows, at most `most`."""
+        self.reserve(len(data))
+        memcpy(self.text, cython.cast(cython.p_char, data), len(data))
+        self.split(len(data))
+        codec: bytes = encoding.encode()
+        rows = []
+        row: cython.Py_ssize_t
+        mark: cython.Py_ssize_t
+        for row in range(min(self.rows, most)):
+            first: cython.Py_ssize_t = self.row_marks[row]
+            cells = []
+            for mark in range(first, first + self.cell_count(row)):
+                start: cython.p_const_uchar = self.text + self.marks[mark] + 1
+                end: cython.p_const_uchar = self.text + self.marks[mark + 1]
+                quoted: cython.bint = trim(cython.address(start), cython.address(end))
+                cell = PyUnicode_Decode(cython.cast(cython.p_char, start), end - start, codec, "replace")
+                cells.append(cell.replace('""', '"') if quoted else cell)
+            rows.append((self.marks[first] + 1, self.marks[self.row_marks[row + 1]] + 1, cells))
+        return rows
+
+    def reserve(self, size: cython.Py_ssize_t) -> cython.int:
+        if size > self.capacity:
+            size = max(size, 2 * self.capacity)
+            self.memory = cython.cast(cython.p_uchar, resized(self.memory, size + 2 * MARGIN))
+            self.text = self.memory + MARGIN
+            self.flags = cython.cast(cython.p_uchar, resized(self.flags, size + MARGIN))
+            self.marks = cython.cast(cython.p_int, resized(self.marks, 4 * (size + MARGIN)))
+            self.row_marks = cython.cast(cython.p_int, resized(self.row_marks, 4 * (size + MARGIN)))
+            self.capacity = size
+            memset(self.memory, LF, MARGIN)
+        return 0
+
+    def split(self, size: cython.Py_ssize_t) -> cython.void:
+        memset(self.text + size, 0, MARGIN)
+        self.hides_lines = self.in_quote = False
+        count: cython.Py_ssize_t = self._mark(size, self._classify(size))
+        if count < 0:
+            self._hide_quoted(size)
+            count = self._mark(size, False)
+
+        flags: cython.p_uchar = self.flags
+        marks: cython.p_int = self.marks
+        row_marks: cython.p_int = self.row_marks
+        rows: cython.Py_ssize_t = 0
+        mark: cython.Py_ssize_t
+        row_marks[0] = 0
+        for mark in range(1, count):
+            row_marks[rows + 1] = mark
+            rows += flags[marks[mark]] >> 1
+        self.rows = rows
+
+    def cell_count(self, row: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Between aligned columns, blanks at the end of a line open no further cell."""
+        last: cython.Py_ssize_t = self.row_marks[row + 1]
+        count: cython.Py_ssize_t = last - self.row_marks[row]
+        if self.separator >= 0 or count == 1:
+            return count
+        at: cython.Py_ssize_t = self.marks[last] - 1
+        while at > self.marks[last - 1] and is_blank(self.text[at]):
+            at -= 1
+        return count - (at == self.marks[last - 1])
+
+    def lines_before(self, end: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        count: cython.int = 0
+        i: cython.Py_ssize_t
+        for i in range(end):
+            count += _ends_line(self.text, i)
+        return count
+
+    def _classify(self, size: cython.Py_ssize_t) -> cython.bint:
+        """Fills `flags`, in loops without branches that the compiler vectorises. True if there is a quote."""
+        text: cython.p_uchar = self.text
+        flags: cython.p_uchar = self.flags
+        separator: cython.uchar = self.separator
+        any_blank: cython.uchar = self.separator == -1
+        seen: cython.uchar = 0
+        flag: cython.uchar
+        i: cython.Py_ssize_t
+        if self.separator >= 0:
+            for i in range(size):
+                flag = (text[i] == separator) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
+                flags[i] = flag
+                seen |= flag
+        else:
+            for i in range(size):
+                flag = (text[i] == TAB) | (text[i] == SPACE) & (any_blank | (text[i + 1] == SPACE))
+                flag = flag & (text[i - 1] > SPACE) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
+                flags[i] = flag
+                seen |= flag
+        memset(flags + size, 0, 64)
+        return seen >= 4
+
+    def _mark(self, size: cython.Py_ssize_t, quotes: cython.bint) -> cython.Py_ssize_t:
+        """Fills `marks` and counts them. Gives -1 where quotes cannot simply be taken in pairs."""
+        flags: cython.p_uchar = self.flags
+        marks: cython.p_int = self.marks + 1
+        inside: word = 0
+        may_open: word = 1
+        base: cython.int
+        i: cython.int
+        self.marks[0] = -1
+        for base in range(0, size, 64):
+            bits: word = _gather(flags + base, 0)
+            if quotes:
+                quote_bits: word = _gather(flags + base, 2)
+                inside = quote_bits ^ inside >> 63
+                for i in range(6):
+                    inside ^= inside << (1 << i)
+                if quote_bits & inside & ~((bits | quote_bits) << 1 | may_open):
+                    return -1
+                if bits & inside and _gather(flags + base, 1) & inside:
+                    return -1
+                may_open = (bits | quote_bits) >> 63
+                bits &= ~inside
+            following: cython.p_int = marks + count_ones(bits)
+            # A few marks too many cost less than a branch after each.
+            while marks < following:
+                for i in range(4):
+                    marks[i] = base + (trailing_zeros(bits) if bits else 64)
+                    bits &= bits + ALL
+                marks += 4
+            marks = following
+        return marks - self.marks
+
+    def _hide_quoted(self, size: cython.Py_ssize_t) -> cython.void:
+        """Clears the flags inside quoted cells. A quote that does not open its cell is an ordinary byte."""
+        text: cython.p_uchar = self.text
+        flags: cython.p_uchar = self.flags
+        row: cython.Py_ssize_t = 0
+        opens: cython.bint = True
+        i: cython.Py_ssize_t = 0
+        while i < size:
+            if flags[i] == 4 and opens:
+                comment: cython.bint = text[row] == ord("#") and text[row + 1] == SPACE
+                closing: cython.Py_ssize_t = self._closing_quote(i, size, comment or not self.multiline)
+                memset(flags + i, 0, closing - i)
+                i = closing
+                opens = False
+            elif flags[i] & 1:
+                opens = True
+                if flags[i] & 2:
+                    row = i + 1
+            elif not is_blank(text[i]):
+                opens = False
+            i += 1
+
+    def _closing_quote(
+        self, opening: cython.Py_ssize_t, size: cython.Py_ssize_t, one_line: cython.bint
+    ) -> cython.Py_ssize_t:
+        """Gives `size` while the cell is still open, and `opening` if that quote was a stray one."""
+        flags: cython.p_uchar = self.flags
+        breaks: cython.bint = False
+        i: cython.Py_ssize_t = opening + 1
+        while i < size and (flags[i] != 4 or flags[i + 1] == 4):
+            if flags[i] & 2:
+                if one_line:
+                    return opening
+                breaks = True
+            i += 1 + (flags[i] == 4)
+        if i == size:
+            self.in_quote = True
+        elif breaks:
+            # Two stray quotes must not swallow the rows between them.
+            after: cython.Py_ssize_t = i + 1
+            while after < size and not flags[after] and is_blank(self.text[after]):
+                after += 1
+            if after < size and not flags[after] & 1:
+                return opening
+            self.hides_lines = True
+        return i

@@ -1,0 +1,197 @@
+"""Reads times as nanoseconds since the Unix epoch.
+
+The grammar runs once for each spelling. A cell with its digits blanked out is the key to that result, so
+every spelling is read at the same speed.
+"""
+
+from collections.abc import Iterable
+
+import cython
+from cython.cimports.libc.math import NAN, fma
+from cython.cimports.libc.stdlib import free
+from cython.cimports.libc.string import memcpy
+from cython.cimports.streamfit._kernel.bits import (
+    GOLDEN,
+    ONES,
+    eight_digits,
+    load_first,
+    trim,
+    unlikely,
+    word,
+)
+from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, strip
+from cython.cimports.streamfit._kernel.shapes import LONGEST_TIME, Shape, find_shape
+from cython.cimports.streamfit._kernel.splitter import resized
+
+Known = cython.struct(spelling=word[8], size=cython.Py_ssize_t, shape=Shape)
+
+MONTH_DAYS = cython.declare(cython.int[13], [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+DAYS_BEFORE = cython.declare(cython.int[13], [0, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _seconds(shape: cython.pointer[Shape], pairs: cython.p_const_uchar) -> cython.double:
+    """The whole seconds of a time, or NaN if no clock or calendar shows it."""
+    hour: cython.int = pairs[shape.hour]
+    minute: cython.int = pairs[shape.minute]
+    second: cython.int = pairs[shape.second]
+    if minute > 59 or second > 60:
+        return NAN
+    if shape.meridiem:
+        if hour > 12:
+            return NAN
+        hour = hour - 12 * (hour == 12) + 12 * (shape.meridiem - 1)
+    if not shape.year:
+        return (pairs[shape.hour_hundreds] * 100 + hour) * 3600 + minute * 60 + second
+    if hour > 23 and (hour > 24 or minute or second):
+        return NAN
+    minute -= shape.named_offset
+    if shape.offset_sign:
+        if pairs[shape.offset_hour] > 23 or pairs[shape.offset_minute] > 59:
+            return NAN
+        minute -= shape.offset_sign * (pairs[shape.offset_hour] * 60 + pairs[shape.offset_minute])
+
+    year: cython.uint = pairs[shape.year]
+    century: cython.uint = pairs[shape.century] if shape.century else 19 + (year < 69)
+    leap: cython.int = (year or century) & 3 == 0
+    year += 100 * century
+    month: cython.uint = pairs[shape.month] + shape.named_month
+    day: cython.int = pairs[shape.day] if shape.day else 1
+    if unlikely(shape.day_hundreds):
+        month, day = 1, day + 100 * pairs[shape.day_hundreds]
+        if day > 365 + leap:
+            return NAN
+    elif month - 1 > 11 or day > MONTH_DAYS[month] + (leap & (month == 2)):
+        return NAN
+    if not day or not year:
+        return NAN
+    year -= 1
+    days: cython.int = 365 * year + year // 4 - year // 100 + year // 400 - 719163
+    days += DAYS_BEFORE[month] + (leap & (month > 2)) + day
+    return cython.cast(cython.longlong, days) * 86400 + (hour * 3600 + minute * 60 + second)
+
+
+@cython.final
+@cython.cclass
+class TimeReader(Reader):
+    """Reads dates or, if not `dated`, times of day. With `zones`, the third lane marks cells that name one."""
+
+    order: cython.int
+    bare: cython.bint
+    dated: cython.bint
+    known: cython.pointer[Known]
+    previous: cython.double
+
+    def __init__(
+        self,
+        order: cython.int,
+        bare: cython.bint,
+        dated: cython.bint,
+        zones: cython.bint,
+        fill_texts: Iterable[bytes],
+    ) -> None:
+        Reader.__init__(self, fill_texts)
+        self.order, self.bare, self.dated = order, bare, dated
+        self.lanes = 3 if zones else 2
+        self.previous = NAN
+        self.known = cython.cast(cython.pointer[Known], resized(cython.NULL, 256 * cython.sizeof(Known)))
+        slot: cython.int
+        for slot in range(256):
+            self.known[slot].size = -1
+
+    def __dealloc__(self) -> None:
+        free(self.known)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def read(
+        self,
+        text: cython.p_const_uchar,
+        marks: cython.p_const_int,
+        rows: cython.p_const_int,
+        count: cython.Py_ssize_t,
+        at: cython.Py_ssize_t,
+        troubles: cython.p_int,
+    ) -> cython.Py_ssize_t:
+        troubled: cython.Py_ssize_t = 0
+        has_fills: cython.bint = self.fill_texts.count > 0
+        row: cython.Py_ssize_t
+        for row in range(count):
+            start: cython.p_const_uchar = text + marks[rows[row]] + 1
+            end: cython.p_const_uchar = text + marks[rows[row] + 1]
+            trim(cython.address(start), cython.address(end))
+            trouble: cython.int = Trouble.MISSING
+            if not (has_fills and self.is_fill(start, end)):
+                trouble = self._read_one(start, end - start, at + row)
+            if unlikely(trouble == Trouble.MALFORMED):
+                strip(cython.address(start), cython.address(end))
+                absent: cython.bint = says_nothing(start, end) or self.is_fill(start, end)
+                trouble = Trouble.MISSING if absent else self._read_one(start, end - start, at + row)
+            if unlikely(trouble):
+                self.note(trouble, at + row, troubles + row)
+                troubled += 1
+        return troubled
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1)
+    def _read_one(
+        self, start: cython.p_const_uchar, size: cython.Py_ssize_t, at: cython.Py_ssize_t
+    ) -> cython.int:
+        if unlikely(size > LONGEST_TIME or size <= 0):
+            return Trouble.MALFORMED
+        # Byte n of `pairs` is the two-digit number that ends at place n of the cell.
+        pairs = cython.declare(word[10])
+        spelling = cython.declare(word[8])
+        pairs[0] = pairs[9] = 0
+        words: cython.Py_ssize_t = size + 7 >> 3
+        digest: word = 0
+        carried: word = 0
+        i: cython.Py_ssize_t
+        for i in range(words):
+            values: word = load_first(start + 8 * i, size - 8 * i) ^ ONES * ord("0")
+            others: word = (((values & ONES * 0x7F) + ONES * 0x76 | values) >> 7 & ONES) * 0xFF
+            digits: word = values & ~others
+            spelling[i] = values & others
+            digest = (digest + spelling[i]) * GOLDEN
+            pairs[i + 1] = digits + 10 * (digits << 8 | carried)
+            carried = digits >> 56
+        known: cython.pointer[Known] = self.known + (digest >> 56)
+        differs: word = known.size ^ size
+        for i in range(words):
+            differs |= known.spelling[i] ^ spelling[i]
+        shape: cython.pointer[Shape] = cython.address(known.shape)
+        if unlikely(differs != 0):
+            memcpy(known.spelling, spelling, 8 * words)
+            known.size = size
+            if find_shape(start, size, self.order, self.bare, shape) != Trouble.MALFORMED:
+                if (shape.year > 0) != self.dated:
+                    shape.trouble = Trouble.MALFORMED
+        if unlikely(shape.trouble):
+            return shape.trouble
+
+        seconds: cython.double = _seconds(shape, cython.cast(cython.p_uchar, pairs) + 7)
+        if unlikely(seconds != seconds):
+            return Trouble.MALFORMED
+        nanoseconds: cython.longlong = 0
+        if shape.fraction_size:
+            fraction: cython.p_const_uchar = start + shape.fraction
+            nanoseconds = 10 * eight_digits(load_first(fraction, shape.fraction_size) & ONES * 15)
+            nanoseconds += fraction[8] & 15 if shape.fraction_size > 8 else 0
+        high: cython.double = fma(seconds, 1e9, nanoseconds)
+        self.values[at] = high
+        self.values[self.stride + at] = fma(seconds, 1e9, -high) + nanoseconds
+        if self.lanes > 2:
+            self.values[2 * self.stride + at] = shape.has_zone
+        if not self.dated:
+            step: cython.double = seconds - self.previous
+            within_a_day: cython.bint = max(seconds, self.previous) <= 86400
+            self.previous = seconds
+            if within_a_day and (step < -12 * 3600 or step > 20 * 3600):
+                return Trouble.MIDNIGHT
+        return Trouble.FINE

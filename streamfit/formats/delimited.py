@@ -1,0 +1,240 @@
+"""Decodes delimited text into batches. It owns no file or socket, and holds at most one unfinished row."""
+
+import codecs
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamfit._kernel.reader import Trouble
+from streamfit._kernel.scanner import Scanner
+from streamfit._kernel.sieve import Sieve
+from streamfit.batch import Batch
+from streamfit.errors import DataError
+from streamfit.formats.cells import CellReader, KeyReader, Rule
+from streamfit.formats.layout import Layout
+from streamfit.formats.separators import split, splitter
+from streamfit.limits import MAX_MAGNITUDE, MAX_ROW_BYTES, MAX_WEIGHT
+
+_BATCH_ROWS = 1 << 15
+_BATCH_CELLS = 1 << 18
+
+
+class RowError(DataError):
+    """A row that cannot be read. `line` counts from 1 at the decoder's first byte."""
+
+    def __init__(self, name: str, line: int, reason: str, noun: str = "line") -> None:
+        super().__init__(name, line, reason, noun)
+        self.name, self.line, self.reason, self.noun = name, line, reason, noun
+
+    def __str__(self) -> str:
+        return f"{self.name}{', ' * bool(self.name)}{self.noun} {self.line}: {self.reason}"
+
+    def moved(self, lines_before: int) -> "RowError":
+        return RowError(self.name, self.line + lines_before, self.reason, self.noun)
+
+
+class _Feed:
+    """Takes bytes through a scanner, past the lines above the readings."""
+
+    def __init__(self, layout: Layout, name: str, at_start: bool, scanner: Scanner, columns: int) -> None:
+        self.name, self.scanner = name, scanner
+        self._skip = layout.start * at_start
+        self._columns = columns
+        direct = layout.codec == layout.encoding.removesuffix("-sig")
+        self._converter = None if direct else codecs.getincrementaldecoder(layout.encoding)("replace")
+        self._make_room(0)
+        scanner.lines = (layout.first_line - 1) * at_start
+
+    def _make_room(self, rows: int) -> None:
+        self.out = np.empty((self._columns, 3, rows))
+        self.codes, self.lines = np.empty(rows, np.int32), np.empty(rows, np.int64)
+
+    def rows(self, data: Any, last: bool = False) -> Iterator[int]:
+        """Fills `out` and `codes` again and again, and yields the number of rows in them."""
+        if self._converter:
+            data = self._converter.decode(data, last).encode()
+        view = memoryview(data).cast("B")
+        view, self._skip = view[self._skip :], max(self._skip - len(view), 0)
+        if last and (self.scanner.pending or view):
+            view = memoryview(bytes(view) + b"\n")
+        rows = min(len(view), _BATCH_ROWS, _BATCH_CELLS // max(self._columns, 1) + 1)
+        if rows > len(self.codes):
+            self._make_room(rows)
+        while view or self.scanner.has_rows:
+            taken, rows = self.scanner.scan(view, MAX_ROW_BYTES, self.out, self.codes, self.lines)
+            view = view[taken:]
+            yield rows
+            if self.scanner.pending > MAX_ROW_BYTES and not self.scanner.has_rows:
+                reason = f"the row is longer than {MAX_ROW_BYTES:,} bytes, or has a quote that never closes"
+                raise RowError(self.name, self.scanner.lines + 1, reason)
+        if last and self.scanner.pending:
+            raise RowError(self.name, self.scanner.lines + 1, "a quote opens in this row and never closes")
+
+
+def _sieve(layout: Layout, multiline: bool = True) -> Sieve:
+    return Sieve(
+        splitter(layout.separator, multiline),
+        layout.width,
+        layout.fewest,
+        layout.open_ended,
+        layout.preamble,
+        dict(layout.header),
+        layout.totals,
+        layout.labels,
+    )
+
+
+class Decoder:
+    """Bytes in, split anywhere; batches out, each valid until the next.
+
+    With `at_start` the bytes are those of a whole input, and otherwise they begin just after a line end.
+    With `live` a row is always one line and no bad row raises: `take_rejected` gives those, and `row_lines`
+    the line of each row of the latest batch.
+    """
+
+    def __init__(self, layout: Layout, name: str = "", at_start: bool = True, live: bool = False) -> None:
+        self.layout, self._live = layout, live
+        self._readers = [CellReader(rule) for rule in layout.rules]
+        picks = layout.choice.numbers
+        columns = [
+            (reader.compiled, pick.positions) for reader, pick in zip(self._readers, picks, strict=True)
+        ]
+        groups = [pick.positions for pick in layout.choice.by]
+        self._scanner = Scanner(_sieve(layout, not live), columns, groups)
+        self._scanner.rejected = [] if live else None
+        self._feed = _Feed(layout, name, at_start, self._scanner, len(columns))
+        self._keys = KeyReader(len(groups), layout.codec, self._scanner.tables)
+        self.keys: list[Hashable] = self._keys.keys
+        self.row_lines = self._feed.lines
+
+    @property
+    def pending(self) -> int:
+        """The bytes of an unfinished row. After a line end, any are inside a quoted cell."""
+        return int(self._scanner.pending)
+
+    @property
+    def lines(self) -> int:
+        return int(self._scanner.lines)
+
+    @property
+    def bad(self) -> int:
+        return int(self._scanner.bad)
+
+    @property
+    def messages(self) -> int:
+        return int(self._scanner.messages)
+
+    @property
+    def totals(self) -> int:
+        return int(self._scanner.totals)
+
+    @property
+    def first_bad(self) -> RowError | None:
+        return self._error(*self._scanner.first_bad) if self._scanner.first_bad else None
+
+    def take_rejected(self, explained: int = 3) -> tuple[list[int], list[RowError]]:
+        """The line of each bad row since the last call, and the errors of the first few."""
+        rejected, self._scanner.rejected = sorted(self._scanner.rejected), []
+        return [row[0] for row in rejected], [self._error(*row) for row in rejected[:explained]]
+
+    def feed(self, data: Any) -> Iterator[Batch]:
+        return self._batches(self._feed.rows(data))
+
+    def finish(self) -> Iterator[Batch]:
+        """Reads a last line that has no line end."""
+        return self._batches(self._feed.rows(b"", last=True))
+
+    def _batches(self, counts: Iterator[int]) -> Iterator[Batch]:
+        choice, feed = self.layout.choice, self._feed
+        for rows in counts:
+            if self._scanner.bad and not self._live:
+                stop = self._scanner.fatal if self.layout.skip_bad else self._scanner.first_bad
+                if stop:
+                    raise self._error(*stop)
+            if not rows:
+                continue
+            codes = None
+            if choice.by:
+                codes = feed.codes[:rows]
+                self._keys.catch_up()
+            self.row_lines = feed.lines[:rows]
+            columns = [reader.column(feed.out[i, :, :rows], codes) for i, reader in enumerate(self._readers)]
+            y, *others = columns[len(choice.x) :]
+            weight = others.pop(0) if choice.weight else None
+            yield Batch(columns[: len(choice.x)], y, weight, None, codes, self.keys, others)
+
+    def _error(self, line: int, trouble: int, place: int, row: bytes) -> RowError:
+        layout = self.layout
+        text = _shown(row.decode(layout.codec, "replace").strip())
+        rows = split(row, layout.separator, layout.codec, 1) or splitter(layout.separator, False).table(
+            row, 1, layout.codec
+        )
+        cells = rows[0][2]
+        if trouble == Trouble.OTHER_HEADER:
+            reason = f"a header with the columns in another order, {text}: give the joined files one by one"
+        elif trouble == Trouble.CELL_COUNT:
+            reason = f"{len(cells)} field{'s' * (len(cells) != 1)} where {layout.width} belong, in {text}"
+        else:
+            pick = layout.choice.numbers[place]
+            cell = _shown(" ".join(cells[position] for position in pick.positions))
+            reason = f"column {pick.name!r} holds {cell}, {_complaint(trouble, layout.rules[place])}"
+        if trouble < Trouble.MIDNIGHT and not (layout.skip_bad or self._live):
+            reason += " (--skip-bad skips such rows)"
+        return RowError(self._feed.name, line, reason)
+
+
+def _shown(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def _complaint(trouble: int, rule: Rule) -> str:
+    if trouble == Trouble.NO_ORDER:
+        return "unlike the dates above it; --date-order says how to read it"
+    if trouble == Trouble.TOO_LARGE:
+        return f"which is past the limit of {MAX_WEIGHT if rule.is_weight else MAX_MAGNITUDE:g}"
+    if trouble == Trouble.NEGATIVE:
+        return "but a weight cannot be negative"
+    if trouble == Trouble.MIDNIGHT:
+        return "so the clock seems to pass midnight: add the column with the date, as in -x Date+Time"
+    if rule.kind != "number":
+        return "which is not a time" + (f" in the order {rule.date_order}" if rule.date_order else "")
+    like = [
+        f"a decimal {'comma' if rule.decimal == ',' else 'point'}" * (rule.decimal is not None),
+        repr(rule.prefix + rule.suffix) * bool(rule.prefix or rule.suffix),
+    ]
+    return "which is not a number" + f" with {' and '.join(filter(None, like))}" * any(like)
+
+
+def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:
+    """Reads an input from its start until a date shows the order of day and month, if one does."""
+    if not layout.order_is_open:
+        return layout
+    rules = list(layout.rules)
+    places = [place for place, rule in enumerate(rules) if rule.order_is_open]
+    groups = [layout.choice.numbers[place].positions for place in places]
+    # The dates are gathered as if they were group keys, so only distinct ones reach Python.
+    scanner = Scanner(_sieve(layout), [], groups)
+    feed = _Feed(layout, "", True, scanner, 0)
+
+    def narrow(counts: Iterator[int], last: bool) -> None:
+        for _ in counts:
+            pass
+        for place, table in zip(places, scanner.tables, strict=False):
+            texts = [text.decode(layout.codec, "replace") for text in table.since(0)]
+            rules[place] = rules[place].narrowed(texts, last)
+        for table in scanner.tables:
+            table.clear()
+
+    try:
+        for chunk in chunks:
+            narrow(feed.rows(chunk), False)
+            if not any(rule.order_is_open for rule in rules):
+                break
+        else:
+            narrow(feed.rows(b"", last=True), True)
+    except RowError:
+        pass  # the pass that fits meets the same row, and knows the file's name
+    layout = replace(layout, rules=tuple(rules))
+    return layout.with_date_order(layout.date_order) if layout.date_order else layout
