@@ -23,3 +23,9 @@ MAX_SERIES_NAME = 1024
 
 # One row of delimited text. A quote that never closes is noticed after this much.
 MAX_ROW_BYTES = 4 << 20
+
+# How far into a file the first reading is looked for, and a JSON field that the first lines lack.
+MAX_PREAMBLE_BYTES = 2**23
+MAX_FIELD_SEARCH = 2**28
+# A workbook or JSON array is read whole.
+MAX_DOCUMENT_BYTES = 2**30

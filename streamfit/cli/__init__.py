@@ -17,9 +17,12 @@ COMMANDS: list[str] = []
 
 
 class _Failure(click.ClickException):
-    def __init__(self, message: object, exit_code: int = 1) -> None:
+    def __init__(self, message: object) -> None:
         super().__init__("\n".join(map(printable, str(message).split("\n"))))
-        self.exit_code = exit_code
+
+
+class _WrongCall(_Failure):
+    exit_code = 2
 
 
 class _Commands(click.Group):
@@ -38,13 +41,14 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except StreamfitError as error:
-            raise _Failure(error, 2 if isinstance(error, UsageError) else 1) from error
+            raise (_WrongCall if isinstance(error, UsageError) else _Failure)(error) from error
         except BrokenPipeError:
             _end_by(signal.SIGPIPE)
         except KeyboardInterrupt:
             _end_by(signal.SIGINT)
         except OSError as error:
-            raise _Failure(f"{error.filename}: {error.strerror}" if error.filename else error) from error
+            reason = error.strerror or error
+            raise _Failure(f"{error.filename}: {reason}" if error.filename else reason) from error
         except MemoryError as error:
             raise _Failure("out of memory") from error
 

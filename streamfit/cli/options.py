@@ -93,7 +93,8 @@ _READING = [
         metavar="LINE",
         help="The line that names the columns; 0 for none.  [default: detected]",
     ),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook, or the file in a zip archive."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: first with the columns]"),
+    click.option("--member", metavar="GLOB", help="The files to read in a zip archive that has several."),
 ]
 
 

@@ -1,0 +1,33 @@
+"""The lowest and highest of an array, in one pass."""
+
+import cython
+
+
+def extremes(values: cython.const[cython.double][::1]) -> tuple[float, float]:
+    """NaN is passed over. With no other value, the lowest is infinity and the highest its negative."""
+    low = cython.declare(cython.double[64])
+    high = cython.declare(cython.double[64])
+    size: cython.Py_ssize_t = values.shape[0]
+    p: cython.p_const_double = cython.address(values[0])
+    lane: cython.int
+    row: cython.Py_ssize_t
+    for lane in range(64):
+        low[lane] = float("inf")
+        high[lane] = -low[lane]
+    for row in range(0, size - 63, 64):
+        for lane in range(64):
+            _widen(p[row + lane], low + lane, high + lane)
+    for row in range(size - size % 64, size):
+        _widen(p[row], low, high)
+    for lane in range(1, 64):
+        low[0] = min(low[0], low[lane])
+        high[0] = max(high[0], high[lane])
+    return low[0], high[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _widen(value: cython.double, low: cython.p_double, high: cython.p_double) -> cython.void:
+    low[0] = value if value < low[0] else low[0]
+    high[0] = value if value > high[0] else high[0]

@@ -1,0 +1,169 @@
+"""From the wanted columns of a keyed or typed input to batches, by the cell rules of delimited text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfit._kernel.extremes import extremes
+from streamfit.batch import Batch, Column
+from streamfit.formats.cells import CellReader, KeyReader, Rule
+from streamfit.formats.columns import Choice
+from streamfit.formats.request import Request
+from streamfit.formats.rules import infer_rule
+from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
+
+Mask = NDArray[np.bool_]
+SAMPLE_ROWS = 1000
+
+
+class Texts(NamedTuple):
+    """UTF-8 strings end to end, and where each begins, with the end of the last."""
+
+    data: NDArray[np.uint8]
+    offsets: NDArray[Any]
+
+    def at(self, row: int) -> str:
+        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode(errors="replace")
+
+    def filled(self, most: int | None = None) -> list[str]:
+        return [self.at(row) for row in np.flatnonzero(np.diff(self.offsets))[:most].tolist()]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """For each of `choice.numbers`, the rule that reads its text or, if it is typed, whether it is a time."""
+
+    choice: Choice
+    rules: tuple[Rule | bool, ...]
+
+    @property
+    def x_names(self) -> tuple[str, ...]:
+        return tuple(pick.name for pick in self.choice.x)
+
+    @property
+    def y_name(self) -> str:
+        return self.choice.y.name
+
+    @property
+    def by_names(self) -> tuple[str, ...]:
+        return tuple(pick.name for pick in self.choice.by)
+
+    @property
+    def times(self) -> tuple[bool, ...]:
+        return tuple(r if isinstance(r, bool) else r.is_time for r in self.rules[: len(self.choice.x)])
+
+    @property
+    def order_is_open(self) -> bool:
+        return any(rule.order_is_open for rule in self._text_rules)
+
+    @property
+    def date_order(self) -> str | None:
+        return next((rule.date_order for rule in self._text_rules if rule.date_order), None)
+
+    @property
+    def needs_order(self) -> bool:
+        return any(rule.needs_order for rule in self._text_rules)
+
+    def describe(self) -> str:
+        """What was guessed about the text, each piece after a comma."""
+        return "".join(f", {text}" for text in dict.fromkeys(r.describe() for r in self._text_rules) if text)
+
+    @property
+    def _text_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if isinstance(rule, Rule)]
+
+
+def learn_recipe(
+    choice: Choice,
+    requests: Sequence[Request | bool],
+    chunks: Iterable[Sequence[Texts | Column]],
+    whole: bool,
+) -> Recipe:
+    """Reads on until each column of text has shown a value and its dates have shown their order.
+
+    `requests` has the options for each column of text, and is as `Recipe.rules` for the typed ones.
+    `whole` says that the chunks run to the end of the input.
+    """
+
+    def infer(place: int, request: Request, sample: list[str]) -> Rule:
+        pick = choice.numbers[place]
+        clock = (place == 0 and bool(choice.x)) or pick.name == "time"
+        return infer_rule(sample, request, name=pick.name, clock=clock, joined=len(pick.positions) > 1)
+
+    unsettled = {place: request for place, request in enumerate(requests) if isinstance(request, Request)}
+    rules: dict[int, Rule] = {}
+    for chunk in chunks if unsettled else ():
+        for place, request in list(unsettled.items()):
+            texts = chunk[place]
+            assert isinstance(texts, Texts)
+            if place not in rules:
+                sample = texts.filled(SAMPLE_ROWS)
+                if not any(character.isdigit() for text in sample for character in text):
+                    continue
+                rules[place] = infer(place, request, sample)
+            if rules[place].order_is_open:
+                rules[place] = rules[place].narrowed(texts.filled())
+            if not rules[place].order_is_open:
+                del unsettled[place]
+        if not unsettled:
+            break
+    for place, request in unsettled.items():
+        rules[place] = rules[place].narrowed([], last=whole) if place in rules else infer(place, request, [])
+    return Recipe(choice, tuple(r if isinstance(r, bool) else rules[i] for i, r in enumerate(requests)))
+
+
+class Assembler:
+    """Follows a recipe. One for each thread."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._choice = recipe.choice
+        self._readers = [None if isinstance(rule, bool) else CellReader(rule) for rule in recipe.rules]
+        self.key_reader = KeyReader(max(len(recipe.choice.by), 1))
+
+    def assemble(
+        self, sources: Sequence[Texts | Column], codes: NDArray[np.int32] | None
+    ) -> tuple[Batch, Mask | None, Callable[[int], str]]:
+        """Gives all rows, which of them are bad, and a function that says why one is."""
+        choice = self._choice
+        columns: list[Column] = []
+        faults: list[tuple[Mask, int, str]] = []
+        for place, (reader, source) in enumerate(zip(self._readers, sources, strict=True)):
+            if isinstance(source, Column):
+                column = source
+            else:
+                assert reader is not None
+                column, malformed = reader.read_buffer(*source)
+                if malformed is not None:
+                    faults.append((malformed, place, f"not a {'time' if column.is_time else 'number'}"))
+            if choice.weight and place == len(choice.x) + 1:
+                beyond = _outside(column, 0, MAX_WEIGHT)
+                reason = f"not a weight, from 0 to {MAX_WEIGHT:g}"
+            else:
+                beyond = _outside(column, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+                reason = f"beyond the supported range of ±{MAX_MAGNITUDE:g}"
+            if beyond is not None:
+                faults.append((beyond, place, reason))
+            columns.append(column)
+
+        def explain(row: int) -> str:
+            place, reason = next((place, reason) for mask, place, reason in faults if mask[row])
+            source = sources[place]
+            text = source.at(row)[:80] if isinstance(source, Texts) else float(source.values[row])
+            return f"column {choice.numbers[place].name!r}: {text!r} is {reason}"
+
+        x, (y, *rest) = columns[: len(choice.x)], columns[len(choice.x) :]
+        weight = rest.pop(0) if choice.weight else None
+        batch = Batch(x, y, weight, codes=codes, keys=self.key_reader.keys, extra=rest)
+        return batch, np.any([mask for mask, _, _ in faults], axis=0) if faults else None, explain
+
+
+def _outside(column: Column, lowest: float, highest: float) -> Mask | None:
+    values = column.values
+    low, high = (0.0, 0.0) if column.is_time else extremes(values)
+    if low >= lowest and high <= highest:
+        return None
+    outside = ((values < lowest) | (values > highest)) & np.isfinite(values)
+    return outside if outside.any() else None

@@ -1,0 +1,300 @@
+"""Paths, globs, URLs and standard input, as inputs that can be opened from their start more than once."""
+
+import fcntl
+import glob
+import io
+import os
+import re
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any
+
+from streamfit.errors import FileError, MissingPackageError, StreamfitError, UsageError
+
+_URL = re.compile(r"[a-z][a-z0-9+.:-]+://", re.IGNORECASE)
+_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_VERSION_FIELDS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime")
+
+
+class Input:
+    """Bytes with a name. Those with a size are files: they can be read by ranges, and again."""
+
+    name: str
+    size: int | None
+    once = False
+    """A pipe: it cannot be sent to a worker, and only what was sampled can be read again."""
+
+    def open(self, sampling: bool = False) -> AbstractContextManager[IO[bytes]]:
+        raise NotImplementedError
+
+    @property
+    def stored_size(self) -> int | None:
+        """The size before any decompression: what progress is measured in."""
+        return self.size
+
+    def blocks(self, size: int, sampling: bool = False) -> Iterator[tuple[bytes, int]]:
+        """All the bytes, each block with the number of stored bytes that it took."""
+        with self.open(sampling) as stream:
+            while block := stream.read(size):
+                yield block, len(block)
+
+    def check_unchanged(self) -> None:
+        """Raises if the bytes may no longer be those that were sampled."""
+
+
+class Held(Input):
+    """Bytes in memory, made from a format that is read whole. They are not cut into ranges."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name = name
+        self.size = None
+        self._data = data
+
+    def open(self, sampling: bool = False) -> IO[bytes]:
+        return io.BytesIO(self._data)
+
+
+class Guarded(io.RawIOBase):
+    """A stream of a library that has exceptions of its own, with ours in their place."""
+
+    def __init__(self, stream: Any, explain: Callable[[Exception], StreamfitError]) -> None:
+        self._stream = stream
+        self._explain = explain
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._stream.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._stream.tell())
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except (StreamfitError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._explain(error) from error
+
+
+@dataclass
+class LocalFile(Input):
+    name: str
+    path: str
+    size: int
+    modified: int
+
+    @contextmanager
+    def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
+        with _reading(self.name):
+            file = open(self.path, "rb")  # noqa: SIM115
+        with file:
+            yield file
+
+    def check_unchanged(self) -> None:
+        with _reading(self.name):
+            now = os.stat(self.path)
+        if (now.st_size, now.st_mtime_ns) != (self.size, self.modified):
+            raise FileError(
+                f"{self.name} changed while it was being read: fit a copy, or use `streamfit watch`"
+            )
+
+
+@dataclass
+class RemoteFile(Input):
+    name: str
+    filesystem: Any
+    path: str
+    size: int | None
+    version: tuple[object, ...]
+
+    @contextmanager
+    def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
+        # Each read is a request, so a sample asks for little and a pass for much.
+        options = {"block_size": 0} if self.size is None else {"block_size": 2**18 if sampling else 2**23}
+        with _reading(self.name):
+            file = self.filesystem.open(self.path, "rb", **options)
+        with file:
+            yield io.BufferedReader(Guarded(file, lambda error: _unreadable(self.name, error)))
+
+    def check_unchanged(self) -> None:
+        with _reading(self.name):
+            self.filesystem.invalidate_cache()
+            now = _version(self.filesystem.info(self.path))
+        if now != self.version:
+            raise FileError(f"{self.name} changed while it was being read")
+
+
+class Pipe(Input):
+    """A stream that can be read once. What is read while sampling is kept, and served again."""
+
+    once = True
+
+    def __init__(self, name: str, stream: IO[bytes]) -> None:
+        self.name = name
+        self.size = None
+        self._stream = stream
+        self._kept = bytearray()
+        with suppress(
+            AttributeError, OSError, ValueError
+        ):  # Linux alone can widen a pipe, which saves most of its wake-ups
+            fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 2**20)
+
+    @contextmanager
+    def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
+        yield io.BufferedReader(_Replay(self._stream, self._kept, sampling))
+
+
+class _Replay(io.RawIOBase):
+    def __init__(self, stream: IO[bytes], kept: bytearray, keeping: bool) -> None:
+        self._stream: Any = stream
+        self._kept = kept
+        self._keeping = keeping
+        self._place = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._place >= len(self._kept):
+            if not self._keeping:
+                return int(self._stream.readinto(buffer))
+            self._kept += self._stream.read(len(buffer))
+        piece = self._kept[self._place : self._place + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._place += len(piece)
+        return len(piece)
+
+
+class Spooled(Input):
+    """A copy in a nameless temporary file, for a format that has to be read from its end."""
+
+    once = True
+    size: int
+
+    def __init__(self, original: Input) -> None:
+        self.name = original.name
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+        self._copy.writelines(block for block, _ in original.blocks(2**20))
+        self._copy.flush()
+        self.size = self._copy.tell()
+
+    def __del__(self) -> None:
+        self._copy.close()
+
+    @contextmanager
+    def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
+        self._copy.seek(0)
+        with open(self._copy.fileno(), "rb", closefd=False) as file:
+            yield file
+
+
+def find(pattern: str | os.PathLike[str]) -> list[Input]:
+    """The inputs that a path, glob, URL or `-` stands for, in the order of their names."""
+    text = os.fspath(pattern)
+    if text == "-":
+        if sys.stdin is None:
+            raise FileError("standard input is closed")
+        return [Pipe("standard input", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))]
+    if _URL.match(text):
+        return _remote(text)
+    text = os.path.expanduser(text)
+    if os.path.lexists(text) or not glob.has_magic(text):
+        return [_local(text)]
+    paths = sorted((p for p in glob.glob(text, recursive=True) if not os.path.isdir(p)), key=_natural)
+    if not paths:
+        raise FileError(f"no file matches {text}")
+    return [_local(path) for path in paths]
+
+
+def _natural(name: str) -> list[str]:
+    """Puts part2 before part10."""
+    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]
+
+
+def _local(path: str) -> Input:
+    with _reading(path):
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise UsageError(f"{path} is a folder: name its files, as in '{os.path.join(path, '*.csv')}'")
+        if not stat.S_ISREG(status.st_mode):
+            return Pipe(path, open(path, "rb", buffering=0))
+    return LocalFile(path, os.path.abspath(path), status.st_size, status.st_mtime_ns)
+
+
+def _remote(url: str) -> list[Input]:
+    import fsspec
+
+    scheme = url.partition("://")[0].rpartition("::")[2].lower()
+    try:
+        filesystem, path = fsspec.url_to_fs(url)
+    except ImportError as error:
+        advice = f"run `pip install {_PACKAGES[scheme]}`" if scheme in _PACKAGES else error
+        raise MissingPackageError(f"reading {scheme}:// needs another package: {advice}") from error
+    except Exception as error:
+        raise UsageError(f"cannot open {_shown(url)}: {_shown(str(error))}") from error
+
+    with _reading(_shown(url)):
+        filesystem.invalidate_cache()
+        if scheme in ("http", "https"):
+            info = filesystem.info(path)
+            size = info["size"] if _serves_ranges(filesystem, path, info["size"]) else None
+            return [RemoteFile(_shown(url), filesystem, path, size, _version(info))]
+        found = filesystem.glob(path, detail=True) if glob.has_magic(path) else {path: filesystem.info(path)}
+    paths = sorted((path for path in found if found[path]["type"] != "directory"), key=_natural)
+    if not paths:
+        raise FileError(f"no file matches {_shown(url)}")
+    return [
+        RemoteFile(_shown(f"{scheme}://{path}"), filesystem, path, found[path]["size"], _version(found[path]))
+        for path in paths
+    ]
+
+
+def _serves_ranges(filesystem: Any, url: str, size: int | None) -> bool:
+    if size is None or size < 3:
+        return False
+    with filesystem.open(url, "rb", cache_type="none") as file:
+        try:
+            file.seek(1)
+            file.read(1)
+        except ValueError:
+            return False
+    return True
+
+
+def _version(info: dict[str, Any]) -> tuple[object, ...]:
+    # A listing and a single look-up round times differently, so a checksum goes first and alone.
+    return (info["size"], next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), None))
+
+
+def _shown(text: str) -> str:
+    """Leaves out the passwords and signed queries of any URL."""
+    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
+
+
+def _unreadable(name: str, error: BaseException) -> FileError:
+    if isinstance(error, FileNotFoundError) and not error.strerror:
+        # fsspec calls every failed request "not found", and keeps the real reason as the cause.
+        reason = str(error.__cause__ or "No such file")
+    else:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return FileError(f"cannot read {name}: {_shown(reason)}")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except StreamfitError:
+        raise
+    except Exception as error:  # each file system has exceptions of its own
+        raise _unreadable(name, error) from error
