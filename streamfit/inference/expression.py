@@ -23,6 +23,9 @@ class Node:
             return NotImplemented
         return self.tape.apply(function, *operands)
 
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("a step is not an array")
+
     def __bool__(self) -> bool:
         raise TypeError("a step has no value to branch on")
 

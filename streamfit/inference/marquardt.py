@@ -64,7 +64,8 @@ def minimise(
         rounding = 4 * _EPSILON * (size + float(lengths @ abs(point.parameters)))
         newton = _step(point, _scale(point), np.inf)
         offset = float(norm(point.triangle @ newton))
-        if offset <= rounding / np.sqrt(rows) or np.all(abs(newton) <= _SETTLED * abs(point.parameters)):
+        is_settled = np.all(abs(newton) <= _SETTLED * abs(point.parameters))
+        if is_settled or offset <= max(rounding / np.sqrt(rows), _SETTLED / 10 * point.misfit):
             return Outcome(Point(point.parameters + newton, point.factor), None)
 
         is_damped = norm(scale * newton) > radius

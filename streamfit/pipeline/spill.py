@@ -34,6 +34,8 @@ class Spill:
         self.codes: dict[Hashable, int] = {}
         self.lock = threading.Lock()
         self._files: dict[str, IO[bytes]] = {}
+        self._writing: dict[str, threading.Lock] = {}
+        self._is_open = True
         self._reserved = 0
         self._shape: Batch | None = None
 
@@ -41,8 +43,12 @@ class Spill:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for file in self._files.values():
-            file.close()
+        # After an error a reader's thread may still be writing, and must not find another file in this one's place.
+        with self.lock:
+            self._is_open = False
+            for name, file in self._files.items():
+                with self._writing[name]:
+                    file.close()
 
     def writer(self) -> "Writer":
         return Writer(self)
@@ -105,12 +111,14 @@ class Spill:
     def _write(self, name: str, values: NDArray[Any], start: int) -> None:
         try:
             with self.lock:
-                if name not in self._files:
+                if name not in self._files and self._is_open:
+                    self._writing[name] = threading.Lock()
                     self._files[name] = tempfile.TemporaryFile(buffering=0, prefix="streamfit-")  # noqa: SIM115
             rest, offset = np.ascontiguousarray(values).data.cast("B"), start * values.itemsize
-            while rest:
-                written = os.pwrite(self._files[name].fileno(), rest, offset)
-                rest, offset = rest[written:], offset + written
+            with self._writing[name]:
+                while rest:
+                    written = os.pwrite(self._files[name].fileno(), rest, offset)
+                    rest, offset = rest[written:], offset + written
         except OSError as error:
             raise FileError(
                 f"cannot keep the rows in a temporary file: {error.strerror}. "
