@@ -27,6 +27,17 @@ cdef inline word load(const unsigned char* at) noexcept nogil:
     memcpy(&value, at, 8)
     return value
 
+cdef inline word bits_of(double value) noexcept nogil:
+    return load(<const unsigned char*>&value)
+
+cdef inline double double_of(word bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, 8)
+    return value
+
+cdef inline double with_sign(double value, word sign_bit) noexcept nogil:
+    return double_of(bits_of(value) ^ sign_bit)
+
 cdef inline word load_first(const unsigned char* at, Py_ssize_t count) noexcept nogil:
     # At most `count` bytes; zeros in place of the rest.
     return load(at) & (ALL if count >= 8 else ~(ALL << (8 * count)))
@@ -54,6 +65,11 @@ cdef inline bint trim(const unsigned char** start, const unsigned char** end) no
     # Drops the blanks around a cell, then its quotes. True if it had quotes.
     if start[0][0] > QUOTE and (end[0] - 1)[0] > QUOTE:
         return False
+    end[0] -= start[0] < end[0] and (end[0] - 1)[0] == CR
+    if end[0] - start[0] > 1 and start[0][0] == QUOTE and (end[0] - 1)[0] == QUOTE:
+        start[0] += 1
+        end[0] -= 1
+        return True
     while start[0] < end[0] and is_blank(start[0][0]):
         start[0] += 1
     while start[0] < end[0] and is_blank((end[0] - 1)[0]):

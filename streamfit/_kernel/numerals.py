@@ -8,19 +8,15 @@ from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.streamfit._kernel.bits import (
-    ALL,
-    ONES,
-    above_nine,
-    eight_digits,
+    double_of,
     is_digit,
     leading_zeros,
-    load,
-    trailing_zeros,
     trim,
     unlikely,
     wide,
     word,
 )
+from cython.cimports.streamfit._kernel.plain import CHUNK, Chunk, Style, read_plain
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, space_at, strip
 
 # A number is digits * 10**exponent. `whole` says that it was written as an integer.
@@ -28,8 +24,6 @@ Number = cython.struct(digits=word, exponent=cython.Py_ssize_t, whole=cython.bin
 
 TENS = cython.declare(cython.double[23], [10.0**power for power in range(23)])
 SIGNS = cython.declare(cython.double[2], [1.0, -1.0])
-# The eight bytes from offset n + 24 - k mask the word k bytes before a cell's end to that cell's last n bytes.
-LAST = cython.declare(cython.uchar[64], [0] * 24 + [255] * 40)
 FIVES = cython.declare(word[2 * 581])
 
 
@@ -68,64 +62,7 @@ def _nearest(digits: word, exponent: cython.Py_ssize_t) -> cython.double:
             bits -= 1  # exactly halfway: round to even
     # The leading bit, and a carry out of the rounding, add themselves to the binary exponent.
     bits = (bits + 1 >> 1) + (cython.cast(word, (217706 * exponent >> 16) + 1085 + top - zeros) << 52)
-    value: cython.double = 0
-    memcpy(cython.address(value), cython.address(bits), 8)
-    return value
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _digits_before(
-    end: cython.p_const_uchar, back: cython.int, unmoved: cython.Py_ssize_t, count: cython.Py_ssize_t
-) -> word:
-    """Eight of the `count` digits before `end`. All but the last `unmoved` move up over the decimal point."""
-    moved: word = load(end - back - 1)
-    joined: word = moved ^ (moved ^ load(end - back)) & load(cython.address(LAST[24 - back]) + unmoved)
-    return (joined ^ ONES * ord("0")) & load(cython.address(LAST[24 - back]) + count)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _plain(
-    start: cython.p_const_uchar,
-    end: cython.p_const_uchar,
-    point: cython.uchar,
-    words: cython.int,
-    number: cython.pointer[Number],
-) -> cython.bint:
-    """Reads nothing but digits and a point, `words` times eight digits at most, with no loop over bytes."""
-    size: cython.Py_ssize_t = end - start
-    others: word = above_nine(load(start) ^ ONES * ord("0"))
-    before: cython.Py_ssize_t = 0
-    while not others and before < 24:
-        before += 8
-        others = above_nine(load(start + before) ^ ONES * ord("0"))
-    before += (trailing_zeros(others) if others else 64) >> 3
-    has_point: cython.Py_ssize_t = start[before] == point and before < size
-    count: cython.Py_ssize_t = size - has_point
-    if unlikely(cython.cast(cython.size_t, count - 1) >= cython.cast(cython.size_t, 8 * words)):
-        return False
-    decimals: cython.Py_ssize_t = count - before & -has_point
-    unmoved: cython.Py_ssize_t = decimals if has_point else 24
-    eight: word = _digits_before(end, 8, unmoved, count)
-    others = above_nine(eight)
-    digits: word = eight_digits(eight)
-    if words > 1:
-        eight = _digits_before(end, 16, unmoved, count)
-        others |= above_nine(eight)
-        digits += eight_digits(eight) * 100_000_000
-    if words > 2:
-        eight = _digits_before(end, 24, unmoved, count)
-        others |= above_nine(eight) | (eight_digits(eight) > 1843)
-        digits += eight_digits(eight) * 100_000_000 * 100_000_000
-    number.digits = digits
-    number.exponent = -decimals
-    number.whole = not has_point
-    return not others
+    return double_of(bits)
 
 
 @cython.final
@@ -135,19 +72,12 @@ class NumberReader(Reader):
     comma is known to separate thousands. A `shift` of 0 or more makes nanoseconds: times 10**shift.
     """
 
-    point: cython.uchar
+    style: Style
+    owned: object
     either_point: cython.bint
     grouped: cython.bint
-    prefix: bytes
-    suffix: bytes
-    prefix_at: cython.p_const_uchar
-    suffix_at: cython.p_const_uchar
-    prefix_size: cython.Py_ssize_t
-    suffix_size: cython.Py_ssize_t
-    fills: cython.double[::1]
     shift: cython.int
     largest: cython.double
-    signed: cython.bint
 
     def __init__(
         self,
@@ -162,10 +92,15 @@ class NumberReader(Reader):
         signed: cython.bint,
     ) -> None:
         Reader.__init__(self, fill_texts)
-        self.point, self.either_point, self.grouped = point or ord("."), not point, grouped
-        self.prefix, self.prefix_at, self.prefix_size = prefix, prefix, len(prefix)
-        self.suffix, self.suffix_at, self.suffix_size = suffix, suffix, len(suffix)
-        self.fills, self.shift, self.largest, self.signed = fills, shift, largest, signed
+        before: bytes = prefix + bytes(8)
+        after: bytes = suffix + bytes(8)
+        self.owned = before, after, fills
+        self.style.prefix, self.style.prefix_size = before, len(prefix)
+        self.style.suffix, self.style.suffix_size = after, len(suffix)
+        self.style.fills, self.style.fill_count = cython.address(fills[0]), fills.shape[0]
+        self.style.point, self.style.allows_negative, self.style.words = point or ord("."), signed, 1
+        self.style.scale = TENS[shift] if shift >= 0 else 0
+        self.either_point, self.grouped, self.shift, self.largest = not point, grouped, shift, largest
         self.lanes = 2 if shift >= 0 else 1
 
     @cython.cfunc
@@ -180,53 +115,31 @@ class NumberReader(Reader):
         at: cython.Py_ssize_t,
         troubles: cython.p_int,
     ) -> cython.Py_ssize_t:
-        values: cython.p_double = self.values + at
-        point: cython.uchar = self.point
-        affixed: cython.bint = self.prefix_size or self.suffix_size
-        checked: cython.bint = self.fills.shape[0] or self.shift >= 0 or not self.signed
-        number = cython.declare(Number)
+        chunk = cython.declare(Chunk)
         troubled: cython.Py_ssize_t = 0
-        # Following the longest cell so far, not each cell's length, keeps the branches below predictable.
-        longest: cython.Py_ssize_t = 25 if affixed else 0
+        first: cython.Py_ssize_t = 0
         row: cython.Py_ssize_t
-        if self.lanes > 1:
-            memset(values + self.stride, 0, 8 * count)
-        for row in range(count):
-            start: cython.p_const_uchar = text + marks[rows[row]] + 1
-            end: cython.p_const_uchar = text + marks[rows[row] + 1]
-            trim(cython.address(start), cython.address(end))
-            negative: cython.Py_ssize_t = start[0] == ord("-")
-            start += negative
-            longest = max(longest, end - start)
-            value: cython.double
-            done: cython.bint
-            if longest <= 8:
-                done = _plain(start, end, point, 1, cython.address(number))
-                value = cython.cast(cython.longlong, number.digits) / TENS[-number.exponent] if done else 0
-            elif longest <= 15:
-                done = _plain(start, end, point, 2, cython.address(number))
-                value = cython.cast(cython.longlong, number.digits) / TENS[-number.exponent] if done else 0
-            else:
-                done = not affixed and _plain(start, end, point, 3, cython.address(number))
-                value = _nearest(number.digits, number.exponent) if done else 0
-                if done and number.whole and not checked:
-                    number.value = value * SIGNS[negative]
-                    self._keep_digits(number, at + row, at + count)
-            value *= SIGNS[negative]
-            values[row] = value
-            if done and not checked:
-                continue
-            number.value = value
-            trouble: cython.int = (
-                self._store(number, at + row, at + count)
-                if done
-                else self._read_other(
-                    text + marks[rows[row]] + 1, text + marks[rows[row] + 1], at + row, at + count
-                )
+        while first < count:
+            size: cython.Py_ssize_t = min(count - first, CHUNK)
+            values: cython.p_double = self.values + at + first
+            refused: cython.bint = read_plain(
+                text, marks, rows + first, size, cython.address(self.style), cython.address(chunk), values
             )
-            if trouble:
-                self.note(trouble, at + row, troubles + row)
-                troubled += 1
+            if chunk.has_low:
+                self._open_low(at + first)
+                memcpy(values + self.stride, chunk.low, 8 * size)
+            elif self.lanes > 1:
+                memset(values + self.stride, 0, 8 * size)
+            for row in range(first, first + size if refused else 0):
+                if chunk.refused[row - first]:
+                    cell: cython.p_const_int = marks + rows[row]
+                    trouble: cython.int = self._read_other(
+                        text + cell[0] + 1, text + cell[1], at + row, at + first + size
+                    )
+                    if trouble:
+                        self.note(trouble, at + row, troubles + row)
+                        troubled += 1
+            first += size
         return troubled
 
     @cython.cfunc
@@ -240,7 +153,9 @@ class NumberReader(Reader):
         stop: cython.Py_ssize_t,
     ) -> cython.int:
         number = cython.declare(Number)
+        size: cython.Py_ssize_t = end - start
         trim(cython.address(start), cython.address(end))
+        self.style.is_padded |= 0 < end - start < size
         if not self._parse(start, end, cython.address(number)):
             strip(cython.address(start), cython.address(end))
             if says_nothing(start, end) or self.is_fill(start, end):
@@ -255,27 +170,29 @@ class NumberReader(Reader):
     def _store(self, number: Number, at: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.int:
         value: cython.double = number.value
         i: cython.Py_ssize_t
-        for i in range(self.fills.shape[0]):
-            if value == self.fills[i]:
+        for i in range(self.style.fill_count):
+            if value == self.style.fills[i]:
                 return Trouble.MISSING
-        if value < 0 and not self.signed:
+        if value < 0 and not self.style.allows_negative:
             return Trouble.NEGATIVE
         self.values[at] = value
         if self.shift >= 0:
             self._store_time(number, at)
-        elif number.whole:
-            self._keep_digits(number, at, stop)
+        elif number.whole and number.digits >> 53:
+            self._open_low(stop)
+            self.values[self.stride + at] = _rest(number.digits, fabs(value)) * SIGNS[value < 0]
+        elif self.lanes > 1:
+            self.values[self.stride + at] = 0
         return Trouble.FINE if fabs(self.values[at]) <= self.largest else Trouble.TOO_LARGE
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _keep_digits(self, number: Number, at: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
-        if number.digits >> 53:
-            if self.lanes == 1:
-                memset(self.values + self.stride, 0, 8 * stop)
-                self.lanes = 2
-            self.values[self.stride + at] = _rest(number.digits, fabs(number.value)) * SIGNS[number.value < 0]
+    def _open_low(self, rows: cython.Py_ssize_t) -> cython.void:
+        """The second lane comes into use with the first integer that needs it."""
+        if self.lanes == 1:
+            memset(self.values + self.stride, 0, 8 * rows)
+            self.lanes = 2
 
     @cython.cfunc
     @cython.nogil
@@ -301,36 +218,34 @@ class NumberReader(Reader):
     ) -> cython.bint:
         """The whole grammar: sign, prefix, digits in groups, point, exponent and unit."""
         sign: cython.int = _sign(cython.address(start))
-        if self.prefix_size or self.suffix_size:
-            if end - start <= self.prefix_size + self.suffix_size:
+        if self.style.prefix_size or self.style.suffix_size:
+            if end - start <= self.style.prefix_size + self.style.suffix_size:
                 return False
-            end -= self.suffix_size
-            if memcmp(start, self.prefix_at, self.prefix_size) or memcmp(
-                end, self.suffix_at, self.suffix_size
+            end -= self.style.suffix_size
+            if memcmp(start, self.style.prefix, self.style.prefix_size) or memcmp(
+                end, self.style.suffix, self.style.suffix_size
             ):
                 return False
-            start += self.prefix_size
+            start += self.style.prefix_size
             strip(cython.address(start), cython.address(end))
             sign = sign or _sign(cython.address(start))
         exponent: cython.Py_ssize_t = 0
         digits_end: cython.p_const_uchar = _exponent(start, end, cython.address(exponent))
         spelled = cython.declare(cython.uchar[832])
-        size: cython.Py_ssize_t = 0
-        if not _plain(start, digits_end, self.point, 3, number):
-            size = self._respell(start, digits_end, spelled, number)
-            if not size:
-                return False
+        size: cython.Py_ssize_t = self._respell(start, digits_end, spelled, number)
+        if not size:
+            return False
+        self.style.has_exponents |= digits_end != end
         number.exponent += exponent
         number.whole &= digits_end == end
-        if size <= 20 and number.digits != ALL and -290 <= number.exponent <= 280:
+        if size <= 20 and -290 <= number.exponent <= 280:
             number.value = _nearest(number.digits, number.exponent)
         else:
             # Digits without a point mean the same to strtod in every locale.
             letters: cython.p_char = cython.cast(cython.p_char, spelled)
-            size = size or snprintf(letters, 24, "%llu", number.digits)
             snprintf(letters + size, 24, "e%zd", number.exponent)
             number.value = strtod(letters, cython.NULL)
-            if size > 20 or (number.digits == ALL and not number.whole):
+            if size > 20:
                 number.whole, number.exponent = False, -100
         number.value *= SIGNS[sign < 0]
         return True
@@ -345,15 +260,15 @@ class NumberReader(Reader):
         spelled: cython.p_uchar,
         number: cython.pointer[Number],
     ) -> cython.Py_ssize_t:
-        """Copies the significant digits of a long or grouped number and counts them; 0 if it is malformed."""
-        other: cython.uchar = ord(".") + ord(",") - self.point
+        """Copies the significant digits and counts them; 0 if the number is malformed."""
+        other: cython.uchar = ord(".") + ord(",") - self.style.point
         point: cython.p_const_uchar = start
         run: cython.Py_ssize_t = 0
         groups: cython.int = 0
         mark: cython.uchar = 0
         regular: cython.bint = start[0] != ord("0")
         last_mark: cython.p_const_uchar = start
-        while point < end and point[0] != self.point:
+        while point < end and point[0] != self.style.point:
             step: cython.int = 1
             if is_digit(point[0]):
                 run += 1
@@ -395,8 +310,10 @@ class NumberReader(Reader):
                 return 0
             start += 1
         number.digits = total
-        if size > 20 or total >> 64:
-            number.digits, number.whole = ALL, False
+        if size == 20 and total >> 64:
+            spelled[size] = ord("0")
+            size += 1
+            number.exponent -= 1
         if not size:
             spelled[0] = ord("0")
         return max(size, 1) if seen else 0

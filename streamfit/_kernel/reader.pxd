@@ -14,6 +14,7 @@ cpdef enum Trouble:
 
 cdef class Reader:
     cdef KeyTable fill_texts
+    cdef bint reads_times
     cdef int place
     cdef readonly int lanes
     cdef double* values

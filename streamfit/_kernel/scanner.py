@@ -11,7 +11,7 @@ from typing import Any
 import cython
 from cython.cimports.cpython.ref import PyObject
 from cython.cimports.libc.stdlib import free
-from cython.cimports.libc.string import memchr, memcpy, memmove, memset
+from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
 from cython.cimports.streamfit._kernel.bits import CR, LF, MARGIN, QUOTE, SPACE, is_digit, trim
 from cython.cimports.streamfit._kernel.keys import KeyTable
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, strip
@@ -153,7 +153,6 @@ class Scanner:
         count: cython.Py_ssize_t = self._sieve(rows)
         if count:
             count = self._convert(count, at)
-            self._intern(count, codes)
         row: cython.Py_ssize_t
         kept: cython.Py_ssize_t = 0
         if self.rejected is not None:
@@ -164,6 +163,7 @@ class Scanner:
 
         end: cython.Py_ssize_t = self.splitter.marks[self.splitter.row_marks[rows]] + 1
         self.lines += self.splitter.lines_before(end) if self.splitter.hides_lines else rows
+        self._intern(count, codes)  # last, since it rewrites cells in place
         self.after_cr = end == self.pending and self.splitter.text[end - 1] == CR
         self.has_rows = rows < self.splitter.rows
         self.consumed += end
@@ -217,7 +217,7 @@ class Scanner:
             marks: cython.p_int = self.splitter.marks + wanted.cells[0]
             rows: cython.p_int = self.rows
             if wanted.count > 1:
-                self._join(wanted, count, True)
+                self._join(wanted, count, cython.cast(Reader, wanted.handler).reads_times)
                 text, marks, rows = self.joined.text, self.joined.marks, self.joined.row_marks
             troubled += cython.cast(Reader, wanted.handler).read(text, marks, rows, count, at, self.troubles)
         if not troubled:
@@ -295,7 +295,7 @@ class Scanner:
     @cython.nogil
     @cython.exceptval(-1)
     def _join(self, wanted: Wanted, count: cython.Py_ssize_t, is_time: cython.bint) -> cython.int:
-        """Copies the cells of each row, with spaces between, into `joined`. A time that lacks one is empty."""
+        """Copies each row's cells, with spaces between, into `joined`. A time that lacks one is empty."""
         self.joined.reserve(wanted.count * (self.pending + count))
         text: cython.p_uchar = self.joined.text
         size: cython.Py_ssize_t = 0
@@ -314,6 +314,9 @@ class Scanner:
                         size = self.joined.marks[row] + 2
                         text[size - 1] = SPACE
                         break
+                # A spreadsheet writes a date with a time of 00:00:00, even where the time has its own column.
+                if end - start > 16 and cell + 1 < wanted.count and memcmp(end - 9, b" 00:00:00", 9) == 0:
+                    end -= 9
                 if end - start <= 16:
                     memcpy(text + size, start, 16)
                 else:

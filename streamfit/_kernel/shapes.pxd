@@ -6,12 +6,13 @@ cpdef enum Order:
     DMY
     MDY
     YMD
+    ORDINAL
 
 # How to read every time that is spelled alike. A place is that of a field's last digit, from 1; 0 is none.
 cdef struct Shape:
     unsigned char trouble
     unsigned char century, year, month, day, day_hundreds
-    unsigned char hour, hour_hundreds, minute, second
+    unsigned char hour, long_hour, hour_hundreds, minute, second
     unsigned char fraction, fraction_size
     unsigned char offset_hour, offset_minute
     unsigned char named_month, meridiem, has_zone

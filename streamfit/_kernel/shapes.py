@@ -92,7 +92,7 @@ def find_shape(
             date[dated] = part
             dated += 1
             i += 1
-            if dated == 2 and date[0].size == 4 and part.size == 3:
+            if dated == 2 and date[0].size == 4 and (part.size == 3 or order == Order.ORDINAL):
                 wanted = 2
         else:
             return Trouble.MALFORMED
@@ -241,8 +241,8 @@ def _date(
         if not shape.named_month and not (date[1].mark in b"-/" or (bare and date[1].mark == SPACE)):
             return Trouble.MALFORMED
         shape.century, shape.year = date[year].place - 2, date[year].place
-        if year == 0 and date[1].size == 3:
-            shape.day, shape.day_hundreds = date[1].place, date[1].place - 2
+        if year == 0 and (date[1].size == 3 or (order == Order.ORDINAL and 0 < date[1].size < 3)):
+            shape.day, shape.day_hundreds = date[1].place, date[1].place - 2 if date[1].size == 3 else 0
         elif date[month].size > 2:
             return Trouble.MALFORMED
         elif date[month].size:

@@ -65,7 +65,7 @@ def is_time(cell: bytes) -> bool:
 class Sieve:
     """A reading has from `fewest` to `width` cells, or more if those are empty or continue a closing remark
     (`open_ended`). `preamble` holds the lines above the data, and `names` the place of each column's name.
-    A totals row has one of `totals` in its first filled cell or in one of the columns `label_places`.
+    A totals row is one of `totals`, or has one in its first filled cell or in a column of `label_places`.
     """
 
     def __init__(
@@ -84,8 +84,8 @@ class Sieve:
         self.name_places = array("i", [*names.values(), 0])
         self.label_places = array("i", [*label_places, -1])
         memset(self.openings, 0, 1024)
-        for text in [*totals, *[line.lstrip(b'"\t ,;|') for line in preamble]]:
-            padded: bytes = text + bytes(8)
+        for text in [*totals, *preamble]:
+            padded: bytes = text.lstrip(b'"\t ,;|') + bytes(8)
             self.openings[_opening(padded)] = True
 
     def take_usual(
@@ -123,7 +123,7 @@ class Sieve:
             end: cython.p_const_uchar = text + marks[self.width]
             while at < end and (at[0] <= QUOTE or at[0] == self.splitter.separator):
                 at += 1
-            if at[0] == 0xEF or at[0] == ord("#") or (is_letter(at[0]) and self.openings[_opening(at)]):
+            if at[0] == 0xEF or at[0] == ord("#") or self.openings[_opening(at)]:
                 return True
         place: cython.p_int = cython.address(self.label_places[0])
         while place[0] >= 0:
@@ -201,6 +201,10 @@ class Sieve:
         size: cython.Py_ssize_t = 0
         place: cython.p_int = cython.address(self.label_places[0])
         first: cython.bint = True
+        start = self.splitter.text + marks[0] + 1
+        size = marks[count] - marks[0] - 1
+        if self.totals.folded_code(start, size - (size > 0 and start[size - 1] == CR)) >= 0:
+            return True
         cell: cython.Py_ssize_t
         for cell in range(count):
             labelled: cython.bint = cell == place[0]

@@ -42,14 +42,33 @@ def resized(memory: cython.p_void, size: cython.size_t) -> cython.p_void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _gather(flags: cython.p_uchar, bit: cython.int) -> word:
-    """One bit of each of 64 bytes."""
-    spread: word = cython.cast(word, 0x01020408) << 32 | 0x10204080
-    bits: word = 0
-    i: cython.int
-    for i in range(8):
-        bits |= ((load(flags + 8 * i) >> bit & ONES) * spread >> 56) << 8 * i
-    return bits
+def _pack(
+    flags: cython.p_uchar, size: cython.Py_ssize_t, bit: cython.int, packed: cython.p_uchar
+) -> cython.void:
+    """Gathers one bit of each flag, eight to a byte."""
+    i: cython.Py_ssize_t
+    for i in range((size + 63) // 64 * 8):
+        bits: word = load(flags + 8 * i) >> bit & ONES
+        bits |= bits >> 7
+        bits |= bits >> 14
+        packed[i] = bits | bits >> 28
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _count_line_ends(flags: cython.p_uchar, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    total: cython.Py_ssize_t = 0
+    base: cython.Py_ssize_t
+    i: cython.Py_ssize_t
+    for base in range(0, size, 4096):
+        counts: word = 0
+        for i in range((min(size - base, 4096) + 31) // 32 * 4):
+            pair: word = load(flags + base + 8 * i) >> 1 & ONES
+            counts += pair + (pair >> 8) & ALL // 0x101
+        total += counts * (ALL // 0xFFFF) >> 48
+    return total
 
 
 @cython.cfunc
@@ -146,6 +165,19 @@ class Splitter:
         rows: cython.Py_ssize_t = 0
         mark: cython.Py_ssize_t
         row_marks[0] = 0
+        # Mostly all rows are as wide as the first, and then only their last marks need a look.
+        width: cython.Py_ssize_t = 1
+        while width < count and not flags[marks[width]] & 2:
+            width += 1
+        mark = width
+        while mark < count and flags[marks[mark]] & 2:
+            rows += 1
+            row_marks[rows] = mark
+            mark += width
+        self.rows = rows
+        if rows == _count_line_ends(flags, size):
+            return
+        rows = 0
         for mark in range(1, count):
             row_marks[rows + 1] = mark
             rows += flags[marks[mark]] >> 1
@@ -197,30 +229,41 @@ class Splitter:
         flags: cython.p_uchar = self.flags
         marks: cython.p_int = self.marks + 1
         inside: word = 0
+        was_inside: word = 0
         may_open: word = 1
         base: cython.int
         i: cython.int
+        # Until the marks are known, `row_marks` is free to hold the flags as bits.
+        packed: cython.p_uchar = cython.cast(cython.p_uchar, self.row_marks)
+        packed_quotes: cython.p_uchar = packed + size + 8
+        packed_ends: cython.p_uchar = packed_quotes + size + 8
+        _pack(flags, size, 0, packed)
+        if quotes:
+            _pack(flags, size, 2, packed_quotes)
+            _pack(flags, size, 1, packed_ends)
         self.marks[0] = -1
         for base in range(0, size, 64):
-            bits: word = _gather(flags + base, 0)
+            bits: word = load(packed + (base >> 3))
             if quotes:
-                quote_bits: word = _gather(flags + base, 2)
-                inside = quote_bits ^ inside >> 63
+                quote_bits: word = load(packed_quotes + (base >> 3))
+                inside = quote_bits
                 for i in range(6):
                     inside ^= inside << (1 << i)
+                inside ^= was_inside
+                was_inside = -(inside >> 63)
                 if quote_bits & inside & ~((bits | quote_bits) << 1 | may_open):
                     return -1
-                if bits & inside and _gather(flags + base, 1) & inside:
+                if load(packed_ends + (base >> 3)) & inside:
                     return -1
                 may_open = (bits | quote_bits) >> 63
                 bits &= ~inside
             following: cython.p_int = marks + count_ones(bits)
             # A few marks too many cost less than a branch after each.
             while marks < following:
-                for i in range(4):
-                    marks[i] = base + (trailing_zeros(bits) if bits else 64)
+                for i in range(8):
+                    marks[i] = base + trailing_zeros(bits | ~(ALL >> 1))
                     bits &= bits + ALL
-                marks += 4
+                marks += 8
             marks = following
         return marks - self.marks
 

@@ -19,6 +19,7 @@ from streamfit.formats.zones import LocalClock
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
 
 ORDERS = ("dmy", "mdy", "ymd")
+DAY_OF_YEAR = "yd"
 POWERS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
 _FIRST = {"d": "day", "m": "month", "y": "year"}
 
@@ -60,7 +61,7 @@ class Rule:
 
     @property
     def date_order(self) -> str | None:
-        return self.orders[0] if len(self.orders) == 1 else None
+        return self.orders[0] if len(self.orders) == 1 and self.orders[0] in ORDERS else None
 
     @property
     def needs_order(self) -> bool:
@@ -73,7 +74,7 @@ class Rule:
             "decimal commas" * (self.decimal == ","),
             "thousands separators" * self.grouped,
             f"{self.name} marked {self.prefix + self.suffix!r}" * bool(self.prefix or self.suffix),
-            f"dates {_FIRST[self.date_order[0]]} first" if self.date_order else "",
+            f"dates {_FIRST[self.date_order[0]]} first" if self.date_order and self.kind == "date" else "",
             f"{self.name} as seconds" * (self.kind == "clock"),
             f"clock in {self.timezone}" * bool(self.timezone and self.kind == "date"),
         ]
@@ -114,12 +115,12 @@ class Rule:
     def reader(self) -> Reader:
         if self.order_is_open:
             raise DataError(
-                f"the dates in column {self.name!r}, such as {self.examples[-1].strip()!r}, can be read in more "
-                f"than one order: say which with {' or '.join(f'--date-order {o}' for o in self.orders)}"
+                f"dates such as {self.examples[-1].strip()!r} in column {self.name!r} can be read in more "
+                f"than one order: say which with --date-order {' or --date-order '.join(self.orders)}"
             )
         fills = [fill.strip().encode(self.encoding, "replace") for fill in self.missing]
         if self.kind != "number":
-            order = ORDERS.index(self.orders[0]) + 1 if self.orders else 0
+            order = (*ORDERS, DAY_OF_YEAR).index(self.orders[0]) + 1 if self.orders else 0
             return TimeReader(order, self.bare, self.kind == "date", self.timezone is not None, fills)
         return NumberReader(
             ord(self.decimal or "\0"),
@@ -155,11 +156,13 @@ class CellReader:
         """The column, with NaN for missing and bad cells, and which are bad, if any."""
         return self.read_buffer(*_buffer(texts, self.rule.encoding))
 
-    def read_buffer(self, data: Any, offsets: NDArray[Any]) -> tuple[Column, NDArray[np.bool_] | None]:
+    def read_buffer(
+        self, data: Any, offsets: NDArray[Any], codes: Ints | None = None
+    ) -> tuple[Column, NDArray[np.bool_] | None]:
         """The same for strings as Arrow holds them: their bytes, and the n + 1 places where they meet."""
         lanes, troubles = _read(self.compiled, data, offsets)
         bad = troubles > Trouble.MISSING
-        return self.column(lanes), bad if bad.any() else None
+        return self.column(lanes, codes), bad if bad.any() else None
 
     def column(self, lanes: Floats, codes: Ints | None = None) -> Column:
         """Makes a column of the compiled reader's output. `codes` gives the group of each row."""

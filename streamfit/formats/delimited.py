@@ -42,7 +42,7 @@ class _Feed:
         self.name, self.scanner = name, scanner
         self._skip = layout.start * at_start
         self._columns = columns
-        direct = layout.codec == layout.encoding.removesuffix("-sig")
+        direct = layout.codec == layout.encoding
         self._converter = None if direct else codecs.getincrementaldecoder(layout.encoding)("replace")
         self._make_room(0)
         scanner.lines = (layout.first_line - 1) * at_start

@@ -9,17 +9,22 @@ import numpy as np
 
 from streamfit._kernel.reader import Trouble
 from streamfit.errors import DataError, UsageError
-from streamfit.formats.cells import ORDERS, POWERS, Rule, read_times
+from streamfit.formats.cells import DAY_OF_YEAR, ORDERS, POWERS, Rule, read_times
 from streamfit.formats.request import Request
 
-_GROUP = "[ '’\xa0\u202f\u2009]"
-NUMBER = re.compile(
-    rf"[-+−–]?(?P<prefix>[$€£¥₹]|R\$|(?:CHF|USD|EUR|GBP)|[^\W\d][\w ()/%°]{{0,30}}[:=])?\s*[-+−–]?"
-    rf"(?P<body>\d+(?:[.,]\d+|{_GROUP}\d{{3}}(?!\d))*\.?|[.,]\d+)(?:[eE][-+]?\d+|[dD][-+]\d+)?"
-    r"\s*(?P<suffix>(?![eE][-+]?$|[xX][\da-fA-F]+$)(?:[^\W\d_]|[%°‰$€£¥℃℉/\"])(?:[^\s,;|:]| (?=[^\W\d])){0,15})?"
+_GROUP = "[ '\u2019\xa0\u202f\u2009]"
+_SIGN = "[-+−–]?"
+_PREFIX = r"[$€£¥₹]|R\$|CHF|USD|EUR|GBP|(?!Err:)[^\W\d][\w ()/%°]{0,30}[:=]"
+_BODY = rf"\d+(?:[.,]\d+|{_GROUP}\d{{3}}(?!\d))*\.?|[.,]\d+"
+_UNIT = r'(?![eE][-+]?$|[xX][\da-fA-F]+$)(?:[^\W\d_]|[%°‰$€£¥℃℉/"])(?:[^\s,;|:]| (?=[^\W\d])){0,15}'
+_NUMBER = re.compile(
+    rf"{_SIGN}(?P<prefix>{_PREFIX})?\s*{_SIGN}(?P<body>{_BODY})(?:[eE][-+]?\d+|[dD][-+]\d+)?"
+    rf"\s*(?P<suffix>{_UNIT})?"
 )
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{2,3}(?=\1))*[.,]\d{3}")
+_MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
+_DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
 _DATE_NAME = re.compile(r"dat[eu]|time|day|ymd|yyyy|fecha|zeit|^dt$|^ts$", re.IGNORECASE)
 
 
@@ -84,16 +89,16 @@ def infer_rule(
     prefix, suffix = affixes.most_common(1)[0][0]
     # The spellings have lost their digits, as in m3.
     if "1" in prefix + suffix:
-        real = next(
-            m for cell in cells if (m := NUMBER.fullmatch(cell.strip())) and (m["prefix"] or m["suffix"])
+        real = Counter(
+            (m["prefix"] or "", m["suffix"] or "") for m in map(as_number, map(str.strip, cells)) if m
         )
-        prefix, suffix = real["prefix"] or "", real["suffix"] or ""
+        prefix, suffix = max(real, key=real.__getitem__, default=("", ""))
     bodies: Counter[str] = Counter()
     for match, count in numbers:
         bodies[match["body"]] += count
     marks = _marks(bodies, request.decimal, separator, neighbours)
     if marks is None:
-        example = next(cell for cell in cells if _THOUSANDS.search(cell))
+        example = next(filter(_THOUSANDS.search, cells))
         raise DataError(
             f"in column {name!r}, {example.strip()!r} may hold a decimal mark or a thousands separator: "
             "name the decimal mark with --decimal . or --decimal ,"
@@ -102,13 +107,11 @@ def infer_rule(
 
 
 def as_number(text: str) -> re.Match[str] | None:
-    match = NUMBER.fullmatch(text) if len(text) < 100 else None
+    """The prefix, body and suffix of a number under either decimal mark."""
+    match = _NUMBER.fullmatch(text) if len(text) < 1000 else None
     body = match["body"] if match else ""
-    return (
-        match
-        if body.count(".") + body.count(",") < 2 or decimal_mark(body) or _THOUSANDS.fullmatch(body)
-        else None
-    )
+    several_marks = body.count(".") + body.count(",") > 1
+    return None if several_marks and not (_MIXED.fullmatch(body) or _THOUSANDS.fullmatch(body)) else match
 
 
 def _marks(
@@ -165,6 +168,8 @@ def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) 
 
 
 def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool) -> Rule | None:
+    if joined and _DAY_OF_YEAR_NAME.search(rule.name):
+        return replace(rule, kind="date", orders=(DAY_OF_YEAR,))
     for kind in ("date", "clock"):
         rule = replace(rule, kind=kind)
         troubles = read_times(rule, cells, None)[1]

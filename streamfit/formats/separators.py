@@ -16,6 +16,7 @@ _T = TypeVar("_T")
 # Any run of blanks, and a run of more than one space.
 ALIGNED, WIDELY_ALIGNED = " ", "  "
 NAMES = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", ALIGNED: "space"}
+VALUES = ("number", "time")
 
 _SEVERAL_CELLS = re.compile(r"\d\"?[,;|\t]|[,;|\t]\s*\"?[-+.]?\d|^[-+\d.,:/]+ +[-+.]?\d[-+\d.,:/eE ]*$")
 _LEADING_COMMENTS = re.compile(rb"(?:#[^\r\n]*[\r\n]+)*(?=#)")
@@ -37,6 +38,19 @@ class Row(NamedTuple):
     @property
     def is_comment(self) -> bool:
         return self.cells[0].startswith("#")
+
+    @property
+    def is_prose(self) -> bool:
+        """A comment that cannot be a reading whose first cell starts with `#`."""
+        return self.cells[0][:2] in ("#", "# ", "##")
+
+    @property
+    def has_digit(self) -> bool:
+        return any(map(str.isdigit, "".join(self.cells)))
+
+
+def is_aligned(separator: str) -> bool:
+    return separator in (ALIGNED, WIDELY_ALIGNED)
 
 
 def splitter(separator: str, multiline: bool = True) -> Splitter:
@@ -67,7 +81,7 @@ def kind_of(cell: str) -> str:
 
 
 def count_values(row: Row) -> int:
-    return sum(kind_of(cell) in ("number", "time") for cell in row.cells)
+    return sum(kind_of(cell) in VALUES for cell in row.cells)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -95,6 +109,9 @@ class _Trial(NamedTuple):
     separator: str
     width: int
     regular: float
+    """The share of rows of that width, from the first on."""
+    coverage: float
+    """Their share of all rows."""
     values: float
     unsplit: float
     named: bool
@@ -115,8 +132,8 @@ def find_separator(data: bytes, encoding: str) -> str:
     aligned = _try(data, ALIGNED, encoding)
     wide = _try(data, WIDELY_ALIGNED, encoding) if b"  " in data else None
     if wide and not wide.unsplit and not (aligned and aligned.width == wide.width):
-        titled = wide.named and not (aligned and aligned.named and aligned.regular >= wide.regular)
-        if not aligned or titled or wide.regular > aligned.regular:
+        titled = wide.named and not (aligned and aligned.named and aligned.coverage >= wide.coverage)
+        if not aligned or titled or wide.coverage > aligned.coverage:
             aligned = wide
     if best and aligned and (best.named or not best.unsplit) and best.regular >= min(aligned.regular, 0.9):
         # Tabs that line columns up leave the header with another number of cells than the rows.
@@ -131,7 +148,7 @@ def find_separator(data: bytes, encoding: str) -> str:
 def _try(data: bytes, separator: str, encoding: str) -> _Trial | None:
     rows = [row for row in split(data, separator, encoding, 1000) if any(row.cells)]
     # A line of words alone tells nothing about the separator.
-    tested = [row for row in spread(rows, 30) if re.search(r"\d", "".join(row.cells))]
+    tested = [row for row in spread(rows, 30) if row.has_digit]
     tested = [row for row in tested if not row.is_comment] or tested
     width = usual_width(tested)
     if width < 2:
@@ -140,13 +157,16 @@ def _try(data: bytes, separator: str, encoding: str) -> _Trial | None:
     unsplit = sum(
         kind_of(cell) == "text" and bool(_SEVERAL_CELLS.search(cell)) for row in regular for cell in row.cells
     )
-    above = [row for row in rows if row.start < regular[0].start]
+    marked = is_aligned(separator)
     named = any(
-        regular[0].filled <= len(row.cells) - (row.cells[0] == "#" and separator.isspace())
-        and 1 < row.filled <= width + (row.cells[0] == "#")
-        for row in above
+        regular[0].filled <= len(row.cells) - hashes and 1 < row.filled - hashes <= width
+        for row in rows[: rows.index(regular[0])][-20:]
         if not count_values(row)
+        for hashes in [marked and row.cells[0] == "#"]
     )
     values = sum(map(count_values, regular))
     count = sum(row.start >= regular[0].start for row in tested)
-    return _Trial(separator, width, len(regular) / count, values / len(tested), unsplit / len(tested), named)
+    size = len(tested)
+    return _Trial(
+        separator, width, len(regular) / count, len(regular) / size, values / size, unsplit / size, named
+    )

@@ -1,0 +1,300 @@
+"""Reads the usual numbers, a chunk of cells at a time, in loops without branches that the compiler vectorises.
+
+Each result is exactly that of `float`. A cell for which that is not proven is refused, and left to the
+full grammar. With up to 15 digits, one division of two exact doubles is the proof (Clinger); with up to 23,
+the quotient is taken to twice the precision and must round the same way at both ends of its error bound.
+"""
+
+import cython
+from cython.cimports.libc.math import fma
+from cython.cimports.libc.string import memset
+from cython.cimports.streamfit._kernel.bits import (
+    ALL,
+    ONES,
+    SPACE,
+    above_nine,
+    bits_of,
+    is_digit,
+    load,
+    load_first,
+    trim,
+    with_sign,
+    word,
+)
+from cython.cimports.streamfit._kernel.plain import CHUNK, Chunk, Style, factor_if, value_of
+
+
+def read_plain(
+    text: cython.p_const_uchar,
+    marks: cython.p_const_int,
+    rows: cython.p_const_int,
+    count: cython.Py_ssize_t,
+    style: cython.pointer[Style],
+    chunk: cython.pointer[Chunk],
+    values: cython.p_double,
+) -> cython.bint:
+    """Fills `values` for at most CHUNK cells. True if any is refused."""
+    index: cython.int
+    words: cython.int = style.words
+    _gather(text, marks, rows, count, style, chunk)
+    short: cython.bint = _measure(chunk, count, style)
+    if style.words > words:
+        _gather(text, marks, rows, count, style, chunk)
+        _measure(chunk, count, style)
+    words = style.words
+
+    for index in range(words):
+        _isolate(chunk, index, count)
+    memset(chunk.text[words], 0, 8 * count)
+    _close_up(chunk, 0, count, style.point, True)
+    for index in range(1, words):
+        _close_up(chunk, index, count, style.point, False)
+    _find_powers(chunk, count, style.has_exponents)
+    chunk.has_low = False
+    if short and not style.scale:
+        _divide(chunk, count, values)
+    else:
+        if words == 1:
+            memset(chunk.text[2], 0, 8 * count)
+        _divide_long(chunk, count, values)
+
+    i: cython.Py_ssize_t
+    for index in range(style.fill_count):
+        fill: cython.double = style.fills[index]
+        for i in range(count):
+            chunk.refused[i] |= values[i] == fill
+    if style.scale:
+        _scale(chunk, count, style.scale, values)
+    forbidden: word = 0 if style.allows_negative else ALL
+    refused: word = 0
+    for i in range(count):
+        chunk.refused[i] |= chunk.negative[i] & forbidden
+        refused |= chunk.refused[i]
+    return refused != 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _gather(
+    text: cython.p_const_uchar,
+    marks: cython.p_const_int,
+    rows: cython.p_const_int,
+    count: cython.Py_ssize_t,
+    style: cython.pointer[Style],
+    chunk: cython.pointer[Chunk],
+) -> cython.void:
+    """Copies the end of each cell, less quotes, unit and exponent. `size` gets the first byte below it."""
+    words: cython.int = style.words
+    decorated: cython.bint = style.has_exponents or style.prefix_size or style.suffix_size
+    padded: cython.bint = style.is_padded or decorated
+    i: cython.Py_ssize_t
+    for i in range(count):
+        cell: cython.p_const_int = marks + rows[i]
+        start: cython.p_const_uchar = text + 1 + cell[0]
+        end: cython.p_const_uchar = text + cell[1]
+        if padded:
+            trim(cython.address(start), cython.address(end))
+            if decorated:
+                chunk.exponent[i] = _undecorate(cython.address(start), cython.address(end), style)
+        chunk.size[i] = end - start << 8 | start[0]
+        chunk.text[0][i] = load(end - 8)
+        chunk.text[1][i] = load(end - 16)
+        if words > 2:
+            chunk.text[2][i] = load(end - 24)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _measure(
+    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, style: cython.pointer[Style]
+) -> cython.bint:
+    """Takes off the signs and learns how many words the rest needs. True if no cell has over 15 bytes."""
+    sizes: word = 0
+    last_places: word = 0
+    i: cython.Py_ssize_t
+    for i in range(count):
+        entry: word = chunk.size[i]
+        first: word = (entry & 0xFF) - ord("+")
+        size: cython.longlong = (entry >> 8) - (1 if first | 2 == 2 else 0)
+        size = size if 0 < size <= 24 else 0
+        chunk.negative[i] = ~(ALL >> 1) if first == 2 else 0
+        chunk.size[i] = size
+        sizes |= size
+        last_places |= size - 1 if size else 0
+    style.words = 3 if last_places >= 16 else last_places // 8 + 1
+    return sizes < 16
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _isolate(chunk: cython.pointer[Chunk], index: cython.int, count: cython.Py_ssize_t) -> cython.void:
+    """Turns digits into their values, and what lies before a cell into zeros."""
+    text: cython.p_ulonglong = chunk.text[index]
+    i: cython.Py_ssize_t
+    for i in range(count):
+        outside: cython.longlong = 8 * (8 * index + 8 - chunk.size[i])
+        shift: word = outside if outside > 0 else 0
+        digits: word = (text[i] ^ ONES * ord("0")) >> (shift & 63) << (shift & 63)
+        text[i] = digits if outside < 64 else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _undecorate(
+    start: cython.pp_const_uchar, end: cython.pp_const_uchar, style: cython.pointer[Style]
+) -> cython.int:
+    """Gives the exponent. Leaves the cell empty if it lacks the column's unit."""
+    before: cython.Py_ssize_t = style.prefix_size
+    after: cython.Py_ssize_t = style.suffix_size
+    if before or after:
+        if (
+            max(before, after) > 8
+            or end[0] - start[0] <= before + after
+            or load_first(start[0], before) != load_first(style.prefix, before)
+            or load_first(end[0] - after, after) != load_first(style.suffix, after)
+        ):
+            end[0] = start[0]
+            return 0
+        start[0] += before
+        end[0] -= after + ((end[0] - after - 1)[0] == SPACE)
+    digits: cython.p_const_uchar = end[0] - 2
+    if end[0] - start[0] < 3 or not is_digit(digits[1]):
+        return 0
+    two: cython.bint = is_digit(digits[0])
+    sign: cython.uint = (digits - two)[0] - ord("+")
+    letter: cython.p_const_uchar = digits - two - (sign | 2 == 2)
+    if letter[0] | SPACE != ord("e") or letter <= start[0]:
+        return 0
+    end[0] = letter
+    return (10 * two * (digits[0] & 15) + (digits[1] & 15)) * (1 - 2 * (sign == 2))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _close_up(
+    chunk: cython.pointer[Chunk],
+    index: cython.int,
+    count: cython.Py_ssize_t,
+    point: cython.uchar,
+    last: cython.bint,
+) -> cython.void:
+    """Turns one word of each cell into two groups of four digits.
+
+    What stands before the point moves up to take its place.
+    """
+    points: word = ONES * (point ^ ord("0"))
+    text: cython.p_ulonglong = chunk.text[index]
+    i: cython.Py_ssize_t
+    for i in range(count):
+        digits: word = text[i]
+        passed: word = 0 if last else chunk.has_point[i]
+        other: word = above_nine(digits) >> 7
+        moving: word = (other << 8) - 1 if other else passed
+        wrong: word = (digits ^ points) & (other << 8) - other | other & (other - 1 | passed)
+        digits ^= (digits ^ (digits << 8 | text[i + CHUNK] >> 56)) & moving
+        chunk.has_point[i] = ALL if other else passed
+        chunk.refused[i] = wrong if last else wrong | chunk.refused[i]
+        chunk.decimals[i] = (0 if last else chunk.decimals[i]) + (~moving & ONES)
+        digits = digits * 10 + (digits >> 8) & ALL // 0x101
+        text[i] = digits * 100 + (digits >> 16)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _find_powers(
+    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, exponents: cython.bint
+) -> cython.void:
+    """The power of ten to divide each cell's digits by; negated where it multiplies them."""
+    i: cython.Py_ssize_t
+    for i in range(count):
+        counts: word = chunk.decimals[i] & chunk.has_point[i]
+        counts += counts >> 32
+        counts += counts >> 16
+        places: cython.longlong = counts + (counts >> 8) & 31
+        sign: cython.double = 1
+        if exponents:
+            places -= chunk.exponent[i]
+            sign = -1.0 if places < 0 else 1.0
+            places = -places if places < 0 else places
+        no_digit: word = chunk.size[i] + chunk.has_point[i] - 1
+        chunk.refused[i] |= (no_digit | 22 - places) >> 63
+        chunk.power[i] = (
+            factor_if(places, 0, 1e1)
+            * factor_if(places, 1, 1e2)
+            * (factor_if(places, 2, 1e4) * factor_if(places, 3, 1e8))
+        ) * (factor_if(places, 4, 1e16) * sign)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _divide(chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, values: cython.p_double) -> cython.void:
+    i: cython.Py_ssize_t
+    for i in range(count):
+        digits: cython.double = value_of(chunk.text[1][i]) * 1e8 + value_of(chunk.text[0][i])
+        power: cython.double = chunk.power[i]
+        values[i] = with_sign(digits / power if power > 0 else digits * -power, chunk.negative[i])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _divide_long(
+    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, values: cython.p_double
+) -> cython.void:
+    """Also leaves the digits as `high + rest`, exactly, and in `low` what an integer loses."""
+    lost: word = 0
+    i: cython.Py_ssize_t
+    for i in range(count):
+        upper: cython.double = value_of(chunk.text[2][i]) * 1e8 + value_of(chunk.text[1][i])
+        lower: cython.double = value_of(chunk.text[0][i])
+        product: cython.double = upper * 1e8
+        rough: cython.double = product + lower
+        rest: cython.double = lower - (rough - product) + fma(upper, 1e8, -product)
+        high: cython.double = rough + rest
+        low: cython.double = rest - (high - rough)
+        power: cython.double = chunk.power[i]
+        quotient: cython.double = high / power
+        correction: cython.double = (fma(-quotient, power, high) + low) / power
+        value: cython.double = quotient + correction * (1 + 2e-15)
+        doubtful: cython.bint = (value != quotient + correction * (1 - 2e-15)) | (power < 0) | (upper >= 1e15)
+        chunk.refused[i] |= doubtful
+        values[i] = with_sign(value, chunk.negative[i])
+        whole: cython.bint = (chunk.has_point[i] == 0) & (power == 1) & (high <= 2.0**64)
+        chunk.high[i] = high
+        chunk.rest[i] = low
+        chunk.low[i] = with_sign(low, chunk.negative[i]) if whole else 0
+        lost |= bits_of(chunk.low[i]) << 1
+    chunk.has_low = lost != 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _scale(
+    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, scale: cython.double, values: cython.p_double
+) -> cython.void:
+    """Makes nanoseconds of the digits as they are written, not of the rounded number."""
+    i: cython.Py_ssize_t
+    for i in range(count):
+        factor: cython.double = scale / chunk.power[i]
+        product: cython.double = chunk.high[i] * factor
+        rest: cython.double = fma(chunk.high[i], factor, -product) + chunk.rest[i] * factor
+        chunk.refused[i] |= factor < 1
+        values[i] = with_sign(product, chunk.negative[i])
+        chunk.low[i] = with_sign(rest, chunk.negative[i])
+    chunk.has_low = True
