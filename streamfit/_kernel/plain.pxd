@@ -1,3 +1,4 @@
+from libc.math cimport fma
 from streamfit._kernel.bits cimport double_of, word
 
 cdef enum:
@@ -34,12 +35,11 @@ cdef struct Chunk:
     double rest[CHUNK]
     double power[CHUNK]
 
-cdef inline double value_of(word groups) noexcept nogil:
+cdef inline double value_of(word fours) noexcept nogil:
     # A small integer in the last bits of 2**52 is a conversion that AVX2 can do.
     cdef word unit = 0x4330000000000000ULL
-    return (double_of(groups & 0xFFFF | unit) - 4503599627370496.0) * 1e4 + (
-        double_of(groups >> 32 & 0xFFFF | unit) - 4503599627370496.0
-    )
+    cdef double upper = double_of(fours & 0xFFFFFFFFULL | unit) - 4503599627370496.0
+    return fma(upper, 1e4, double_of(fours >> 32 | unit) - 4503599627370496.0)
 
 cdef inline double factor_if(long long places, int bit, double factor) noexcept nogil:
     return factor if places << (63 - bit) < 0 else 1.0

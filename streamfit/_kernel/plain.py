@@ -7,13 +7,14 @@ the quotient is taken to twice the precision and must round the same way at both
 
 import cython
 from cython.cimports.libc.math import fma
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.streamfit._kernel.bits import (
     ALL,
     ONES,
     SPACE,
     above_nine,
     bits_of,
+    double_of,
     is_digit,
     load,
     load_first,
@@ -49,10 +50,12 @@ def read_plain(
     _close_up(chunk, 0, count, style.point, True)
     for index in range(1, words):
         _close_up(chunk, index, count, style.point, False)
+    for index in range(words):
+        _convert(cython.cast(cython.p_uchar, chunk.text[index]), count)
     _find_powers(chunk, count, style.has_exponents)
     chunk.has_low = False
     if short and not style.scale:
-        _divide(chunk, count, values)
+        _divide(chunk, count, style.has_exponents, values)
     else:
         if words == 1:
             memset(chunk.text[2], 0, 8 * count)
@@ -121,7 +124,7 @@ def _measure(
         size: cython.longlong = (entry >> 8) - (1 if first | 2 == 2 else 0)
         size = size if 0 < size <= 24 else 0
         chunk.negative[i] = ~(ALL >> 1) if first == 2 else 0
-        chunk.size[i] = size
+        chunk.size[i] = size * ONES
         sizes |= size
         last_places |= size - 1 if size else 0
     style.words = 3 if last_places >= 16 else last_places // 8 + 1
@@ -135,12 +138,12 @@ def _measure(
 def _isolate(chunk: cython.pointer[Chunk], index: cython.int, count: cython.Py_ssize_t) -> cython.void:
     """Turns digits into their values, and what lies before a cell into zeros."""
     text: cython.p_ulonglong = chunk.text[index]
+    offsets: word = ONES * (119 - 8 * index) + ONES * ONES
     i: cython.Py_ssize_t
     for i in range(count):
-        outside: cython.longlong = 8 * (8 * index + 8 - chunk.size[i])
-        shift: word = outside if outside > 0 else 0
-        digits: word = (text[i] ^ ONES * ord("0")) >> (shift & 63) << (shift & 63)
-        text[i] = digits if outside < 64 else 0
+        # Byte k of `reach` is at least 128 if that byte lies inside the cell.
+        reach: word = chunk.size[i] + offsets & ONES * 0x80
+        text[i] = (text[i] ^ ONES * ord("0")) & (reach << 1) - (reach >> 7)
 
 
 @cython.cfunc
@@ -187,10 +190,7 @@ def _close_up(
     point: cython.uchar,
     last: cython.bint,
 ) -> cython.void:
-    """Turns one word of each cell into two groups of four digits.
-
-    What stands before the point moves up to take its place.
-    """
+    """Takes the point out of one word of each cell: what stands before it moves up."""
     points: word = ONES * (point ^ ord("0"))
     text: cython.p_ulonglong = chunk.text[index]
     i: cython.Py_ssize_t
@@ -198,14 +198,29 @@ def _close_up(
         digits: word = text[i]
         passed: word = 0 if last else chunk.has_point[i]
         other: word = above_nine(digits) >> 7
-        moving: word = (other << 8) - 1 if other else passed
+        found: word = 0 if other == 0 else ALL
+        moving: word = (other << 8) + found | passed
         wrong: word = (digits ^ points) & (other << 8) - other | other & (other - 1 | passed)
         digits ^= (digits ^ (digits << 8 | text[i + CHUNK] >> 56)) & moving
-        chunk.has_point[i] = ALL if other else passed
+        chunk.has_point[i] = found | passed
         chunk.refused[i] = wrong if last else wrong | chunk.refused[i]
         chunk.decimals[i] = (0 if last else chunk.decimals[i]) + (~moving & ONES)
-        digits = digits * 10 + (digits >> 8) & ALL // 0x101
-        text[i] = digits * 100 + (digits >> 16)
+        text[i] = digits
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _convert(text: cython.p_uchar, count: cython.Py_ssize_t) -> cython.void:
+    """Replaces each four digits by their value."""
+    four: cython.uint = 0
+    i: cython.Py_ssize_t
+    for i in range(2 * count):
+        memcpy(cython.address(four), text + 4 * i, 4)
+        four = four * cython.cast(cython.uint, 2561) >> 8 & 0x00FF00FF
+        four = four * cython.cast(cython.uint, 6553601) >> 16
+        memcpy(text + 4 * i, cython.address(four), 4)
 
 
 @cython.cfunc
@@ -227,7 +242,7 @@ def _find_powers(
             places -= chunk.exponent[i]
             sign = -1.0 if places < 0 else 1.0
             places = -places if places < 0 else places
-        no_digit: word = chunk.size[i] + chunk.has_point[i] - 1
+        no_digit: word = (chunk.size[i] & 31) + chunk.has_point[i] - 1
         chunk.refused[i] |= (no_digit | 22 - places) >> 63
         chunk.power[i] = (
             factor_if(places, 0, 1e1)
@@ -240,12 +255,14 @@ def _find_powers(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _divide(chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, values: cython.p_double) -> cython.void:
+def _divide(
+    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, exponents: cython.bint, values: cython.p_double
+) -> cython.void:
     i: cython.Py_ssize_t
     for i in range(count):
         digits: cython.double = value_of(chunk.text[1][i]) * 1e8 + value_of(chunk.text[0][i])
         power: cython.double = chunk.power[i]
-        values[i] = with_sign(digits / power if power > 0 else digits * -power, chunk.negative[i])
+        values[i] = with_sign(digits * -power if exponents and power < 0 else digits / power, chunk.negative[i])
 
 
 @cython.cfunc
@@ -256,28 +273,28 @@ def _divide_long(
     chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, values: cython.p_double
 ) -> cython.void:
     """Also leaves the digits as `high + rest`, exactly, and in `low` what an integer loses."""
-    lost: word = 0
     i: cython.Py_ssize_t
     for i in range(count):
         upper: cython.double = value_of(chunk.text[2][i]) * 1e8 + value_of(chunk.text[1][i])
-        lower: cython.double = value_of(chunk.text[0][i])
         product: cython.double = upper * 1e8
-        rough: cython.double = product + lower
-        rest: cython.double = lower - (rough - product) + fma(upper, 1e8, -product)
-        high: cython.double = rough + rest
-        low: cython.double = rest - (high - rough)
+        rest: cython.double = value_of(chunk.text[0][i]) + fma(upper, 1e8, -product)
+        chunk.high[i] = product + rest
+        chunk.rest[i] = rest - (chunk.high[i] - product)
+    lost: word = 0
+    for i in range(count):
+        high: cython.double = chunk.high[i]
         power: cython.double = chunk.power[i]
-        quotient: cython.double = high / power
-        correction: cython.double = (fma(-quotient, power, high) + low) / power
-        value: cython.double = quotient + correction * (1 + 2e-15)
-        doubtful: cython.bint = (value != quotient + correction * (1 - 2e-15)) | (power < 0) | (upper >= 1e15)
-        chunk.refused[i] |= doubtful
+        inverse: cython.double = 1 / power
+        quotient: cython.double = high * inverse
+        correction: cython.double = (fma(-quotient, power, high) + chunk.rest[i]) * inverse
+        value: cython.double = quotient + fma(quotient, 2.0**-98, correction)
+        doubt: word = bits_of(value) ^ bits_of(quotient + fma(quotient, -(2.0**-98), correction))
+        chunk.refused[i] |= doubt | (bits_of(power) | bits_of(9e22 - high)) >> 63
         values[i] = with_sign(value, chunk.negative[i])
-        whole: cython.bint = (chunk.has_point[i] == 0) & (power == 1) & (high <= 2.0**64)
-        chunk.high[i] = high
-        chunk.rest[i] = low
-        chunk.low[i] = with_sign(low, chunk.negative[i]) if whole else 0
-        lost |= bits_of(chunk.low[i]) << 1
+        whole: cython.bint = (power == 1) & (high <= 2.0**64)
+        low: word = bits_of(chunk.rest[i] if whole else 0) & ~chunk.has_point[i]
+        chunk.low[i] = with_sign(double_of(low), chunk.negative[i])
+        lost |= low << 1
     chunk.has_low = lost != 0
 
 

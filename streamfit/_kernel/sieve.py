@@ -97,13 +97,18 @@ class Sieve:
         row_marks: cython.p_const_int = self.splitter.row_marks + row
         width: cython.Py_ssize_t = self.width
         aligned: cython.bint = self.splitter.separator < 0
-        plain: cython.bint = not aligned and self.label_places[0] < 0
+        labelled: cython.int = self.label_places[0]
+        plain: cython.bint = not aligned and (labelled < 0 or self.label_places[1] < 0)
         i: cython.Py_ssize_t
         for i in range(stop - row):
             first: cython.int = row_marks[i]
             rows[i] = first
-            if plain and row_marks[i + 1] - first == width and is_digit(text[marks[first] + 1]):
-                continue
+            if plain and row_marks[i + 1] - first == width:
+                at: cython.p_const_uchar = text + marks[first] + 1
+                at += (at[0] == QUOTE) | (at[0] == ord("-"))
+                label: cython.p_const_uchar = text + marks[first + max(labelled, 0)] + 1
+                if is_digit(at[0]) and (labelled < 0 or not self.openings[_opening(label + (label[0] <= QUOTE))]):
+                    continue
             count: cython.Py_ssize_t = (
                 self.splitter.cell_count(row + i) if aligned else row_marks[i + 1] - first
             )

@@ -20,7 +20,6 @@ from cython.cimports.streamfit._kernel.bits import (
     count_ones,
     is_blank,
     load,
-    trailing_zeros,
     trim,
     word,
 )
@@ -28,6 +27,12 @@ from cython.cimports.streamfit._kernel.bits import (
 # Separators that are no single byte: any run of blanks, and a run that is more than one space.
 BLANKS = -1
 WIDE_BLANKS = -2
+
+# For each byte, the places of its set bits, filled up to eight.
+PLACES = cython.declare(
+    cython.int[2048],
+    [place for byte in range(256) for place in ([i for i in range(8) if byte >> i & 1] + [0] * 8)[:8]],
+)
 
 
 def resized(memory: cython.p_void, size: cython.size_t) -> cython.p_void:
@@ -77,6 +82,36 @@ def _count_line_ends(flags: cython.p_uchar, size: cython.Py_ssize_t) -> cython.P
 @cython.exceptval(check=False)
 def _ends_line(text: cython.p_uchar, i: cython.Py_ssize_t) -> cython.uchar:
     return (text[i] == LF) | ((text[i] == CR) & (text[i + 1] != LF))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _clear_paired(flags: cython.p_uchar, size: cython.Py_ssize_t, bits: cython.p_uchar) -> cython.bint:
+    """Clears the bits between pairs of quotes. False if a pair holds a line end or starts in mid-cell."""
+    quote_bits: cython.p_uchar = bits + size + 8
+    line_ends: cython.p_uchar = quote_bits + size + 8
+    _pack(flags, size, 2, quote_bits)
+    _pack(flags, size, 1, line_ends)
+    was_inside: word = 0
+    may_open: word = 1
+    at: cython.Py_ssize_t
+    i: cython.int
+    for at in range(0, size + 7 >> 3, 8):
+        ends: word = load(bits + at)
+        quotes: word = load(quote_bits + at)
+        inside: word = quotes
+        for i in range(6):
+            inside ^= inside << (1 << i)
+        inside ^= was_inside
+        if inside & (quotes & ~((ends | quotes) << 1 | may_open) | load(line_ends + at)):
+            return False
+        was_inside = -(inside >> 63)
+        may_open = (ends | quotes) >> 63
+        ends &= ~inside
+        memcpy(bits + at, cython.address(ends), 8)
+    return True
 
 
 def lay_out(
@@ -226,45 +261,26 @@ class Splitter:
 
     def _mark(self, size: cython.Py_ssize_t, quotes: cython.bint) -> cython.Py_ssize_t:
         """Fills `marks` and counts them. Gives -1 where quotes cannot simply be taken in pairs."""
-        flags: cython.p_uchar = self.flags
-        marks: cython.p_int = self.marks + 1
-        inside: word = 0
-        was_inside: word = 0
-        may_open: word = 1
-        base: cython.int
-        i: cython.int
         # Until the marks are known, `row_marks` is free to hold the flags as bits.
-        packed: cython.p_uchar = cython.cast(cython.p_uchar, self.row_marks)
-        packed_quotes: cython.p_uchar = packed + size + 8
-        packed_ends: cython.p_uchar = packed_quotes + size + 8
-        _pack(flags, size, 0, packed)
-        if quotes:
-            _pack(flags, size, 2, packed_quotes)
-            _pack(flags, size, 1, packed_ends)
+        bits: cython.p_uchar = cython.cast(cython.p_uchar, self.row_marks)
+        _pack(self.flags, size, 0, bits)
+        if quotes and not _clear_paired(self.flags, size, bits):
+            return -1
+        marks: cython.p_int = self.marks + 1
+        places = cython.declare(cython.int[8])
+        base: cython.int = 0
+        at: cython.Py_ssize_t
+        i: cython.int
         self.marks[0] = -1
-        for base in range(0, size, 64):
-            bits: word = load(packed + (base >> 3))
-            if quotes:
-                quote_bits: word = load(packed_quotes + (base >> 3))
-                inside = quote_bits
-                for i in range(6):
-                    inside ^= inside << (1 << i)
-                inside ^= was_inside
-                was_inside = -(inside >> 63)
-                if quote_bits & inside & ~((bits | quote_bits) << 1 | may_open):
-                    return -1
-                if load(packed_ends + (base >> 3)) & inside:
-                    return -1
-                may_open = (bits | quote_bits) >> 63
-                bits &= ~inside
-            following: cython.p_int = marks + count_ones(bits)
-            # A few marks too many cost less than a branch after each.
-            while marks < following:
-                for i in range(8):
-                    marks[i] = base + trailing_zeros(bits | ~(ALL >> 1))
-                    bits &= bits + ALL
-                marks += 8
-            marks = following
+        # Eight marks are written for each byte of bits, as one vector. The next overwrite those too many.
+        for at in range(size + 7 >> 3):
+            byte: cython.size_t = bits[at]
+            for i in range(8):
+                places[i] = PLACES[8 * byte + i] + base
+            for i in range(8):
+                marks[i] = places[i]
+            marks += count_ones(byte)
+            base += 8
         return marks - self.marks
 
     def _hide_quoted(self, size: cython.Py_ssize_t) -> cython.void:

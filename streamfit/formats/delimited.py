@@ -14,7 +14,7 @@ from streamfit.batch import Batch
 from streamfit.errors import DataError
 from streamfit.formats.cells import CellReader, KeyReader, Rule
 from streamfit.formats.layout import Layout
-from streamfit.formats.separators import split, splitter
+from streamfit.formats.separators import splitter
 from streamfit.limits import MAX_MAGNITUDE, MAX_ROW_BYTES, MAX_WEIGHT
 
 _BATCH_ROWS = 1 << 15
@@ -168,10 +168,7 @@ class Decoder:
     def _error(self, line: int, trouble: int, place: int, row: bytes) -> RowError:
         layout = self.layout
         text = _shown(row.decode(layout.codec, "replace").strip())
-        rows = split(row, layout.separator, layout.codec, 1) or splitter(layout.separator, False).table(
-            row, 1, layout.codec
-        )
-        cells = rows[0][2]
+        cells = splitter(layout.separator, not self._live).table(row + b"\n", 1, layout.codec)[0][2]
         if trouble == Trouble.OTHER_HEADER:
             reason = f"a header with the columns in another order, {text}: give the joined files one by one"
         elif trouble == Trouble.CELL_COUNT:
