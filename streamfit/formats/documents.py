@@ -58,7 +58,7 @@ def sheets(workbook: IO[bytes], request: Request) -> Iterator[tuple[str, bytes, 
                 listing = ", ".join(map(repr, book.sheet_names))
                 raise UsageError(f"there is no sheet {request.sheet!r}. The sheets are {listing}")
         for name in names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.start is not None:
                 title = f"sheet {name!r}" + f" of {len(names)}" * (len(names) > 1)
                 yield title, *_as_text(sheet.start[0], sheet.to_python(), request)

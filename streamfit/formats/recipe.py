@@ -135,7 +135,7 @@ class Assembler:
                 column = source
             else:
                 assert reader is not None
-                column, malformed = reader.read_buffer(*source)
+                column, malformed = reader.read_buffer(*source, codes)
                 if malformed is not None:
                     faults.append((malformed, place, f"not a {'time' if column.is_time else 'number'}"))
             if choice.weight and place == len(choice.x) + 1:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from streamfit.formats.arrow import Table, TableLayout
 
 Advance = Callable[[int], None]
-BLOCK = 2**19
+BLOCK = 2**20
 _T = TypeVar("_T")
 
 
