@@ -109,5 +109,7 @@ def says_nothing(start: cython.p_const_uchar, end: cython.p_const_uchar) -> cyth
     if size > 5 and memcmp(start + (start[0] == ord("-")), b"1.#", 3) == 0:
         return True
     while start < end and not is_digit(start[0]):
+        if start[0] == 0xEF and start[1] == 0xBC and 0x90 <= start[2] <= 0x99:
+            return False  # a full-width digit
         start += 1
     return start == end

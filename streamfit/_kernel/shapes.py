@@ -75,7 +75,7 @@ def find_shape(
     while i < count:
         part: Part = parts[i]
         colon_follows: cython.bint = i + 1 < count and parts[i + 1].mark == ord(":")
-        if not dated and (part.size == 8 or part.size == 12 or part.size == 14):
+        if not dated and (part.size in (8, 12, 14) or (bare and part.size == 10)):
             date[0] = Part(part.place - part.size + 4, 4, 0)
             date[1] = Part(date[0].place + 2, 2, 0)
             date[2] = Part(date[0].place + 4, 2, 0)

@@ -47,6 +47,8 @@ class Rule:
     """The date orders that are still possible; none where the dates need no order."""
     bare: bool = False
     """Whether digits and spaces alone make a date."""
+    in_minutes: bool = False
+    """Whether 01:30 is minutes and seconds, not hours and minutes."""
     timezone: str | None = None
     examples: tuple[str, ...] = ()
     """While the order is open: the first date seen, and one that the orders read differently."""
@@ -166,8 +168,9 @@ class CellReader:
 
     def column(self, lanes: Floats, codes: Ints | None = None) -> Column:
         """Makes a column of the compiled reader's output. `codes` gives the group of each row."""
-        if self.rule.kind == "clock" and not self.rule.is_time:
-            return Column(lanes[0] / 1e9)
+        if self.rule.kind == "clock":
+            elapsed = lanes[0] / (60 if self.rule.in_minutes else 1)
+            return Column(elapsed, None, True) if self.rule.is_time else Column(elapsed / 1e9)
         column = Column(lanes[0], lanes[1] if self.compiled.lanes > 1 else None, self.rule.is_time)
         return self._clock.to_utc(column, lanes[2] == 0, codes) if self._clock else column
 

@@ -1,6 +1,7 @@
 """Decodes delimited text into batches. It owns no file or socket, and holds at most one unfinished row."""
 
 import codecs
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -176,7 +177,7 @@ class Decoder:
         else:
             pick = layout.choice.numbers[place]
             cell = _shown(" ".join(cells[position] for position in pick.positions))
-            reason = f"column {pick.name!r} holds {cell}, {_complaint(trouble, layout.rules[place])}"
+            reason = f"column {pick.name!r} holds {cell}, {_complaint(trouble, layout.rules[place], cell)}"
         if trouble < Trouble.MIDNIGHT and not (layout.skip_bad or self._live):
             reason += " (--skip-bad skips such rows)"
         return RowError(self._feed.name, line, reason)
@@ -186,7 +187,7 @@ def _shown(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def _complaint(trouble: int, rule: Rule) -> str:
+def _complaint(trouble: int, rule: Rule, cell: str) -> str:
     if trouble == Trouble.NO_ORDER:
         return "unlike the dates above it; --date-order says how to read it"
     if trouble == Trouble.TOO_LARGE:
@@ -197,11 +198,12 @@ def _complaint(trouble: int, rule: Rule) -> str:
         return "so the clock seems to pass midnight: add the column with the date, as in -x Date+Time"
     if rule.kind != "number":
         return "which is not a time" + (f" in the order {rule.date_order}" if rule.date_order else "")
-    like = [
-        f"a decimal {'comma' if rule.decimal == ',' else 'point'}" * (rule.decimal is not None),
-        repr(rule.prefix + rule.suffix) * bool(rule.prefix or rule.suffix),
-    ]
-    return "which is not a number" + f" with {' and '.join(filter(None, like))}" * any(like)
+    if rule.prefix or rule.suffix:
+        return f"which is not a number marked {rule.prefix + rule.suffix!r} like the others"
+    if rule.decimal and ("," if rule.decimal == "." else ".") in cell:
+        mark = "comma" if rule.decimal == "," else "point"
+        return f"which is not a number with a decimal {mark} (--decimal sets the mark)"
+    return "which is neither a number nor a whole date" if re.search(r"\w[-/:]\d", cell) else "which is not a number"
 
 
 def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from streamfit.formats.columns import fold
 from streamfit.formats.separators import (
+    PLACEHOLDER,
     VALUES,
     WIDELY_ALIGNED,
     Row,
@@ -23,9 +24,6 @@ from streamfit.formats.separators import (
     usual_width,
 )
 
-_PLACEHOLDER = re.compile(
-    r"\W*|#.*[!?]|[-+#]?(?:n/?a|nan|nat|null|none|inf|missing|unavailable|unknown)|(?-i:MM)", re.IGNORECASE
-)
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|[^(\[]{0,4}[°%/^µ][^(\[]{0,5}|[-=_: ]+|deg.*|\d+[a-z]|h|hpa|min|ts|rn|ppm|ppb|rpm|psi|ft|cm"
     r"|[mknu]?(?:[sgmvawlnjkcf]|pa|hz|sec|bar|volts?|ohms?|wh)|utc|seconds?|units?",
@@ -70,7 +68,7 @@ class HeaderFinder:
         self.body = [row for row in tested if len(row.cells) == width and count_values(row)]
         self.kinds = []
         for cells in zip(*(row.cells for row in reversed(self.body)), strict=True):
-            votes = Counter(_kind_meant(cell) for cell in cells if not _PLACEHOLDER.fullmatch(cell))
+            votes = Counter(_kind_meant(cell) for cell in cells if not PLACEHOLDER.fullmatch(cell))
             self.kinds.append(votes.most_common(1)[0][0] if votes else "")
         solid = (index for index, row in enumerate(self._rows) if self._is_solid(row) or row is self.body[-1])
         self.solid = next(solid) if self.body else 0
@@ -78,7 +76,7 @@ class HeaderFinder:
     def _values_in(self, row: Row) -> list[tuple[str, str]]:
         """The cells that stand where a number or time belongs, each with that kind, but for placeholders."""
         pairs = zip(row.cells, self.kinds, strict=False)
-        return [(cell, kind) for cell, kind in pairs if kind in VALUES and not _PLACEHOLDER.fullmatch(cell)]
+        return [(cell, kind) for cell, kind in pairs if kind in VALUES and not PLACEHOLDER.fullmatch(cell)]
 
     def _is_solid(self, row: Row) -> bool:
         """Whether a row is a reading beyond doubt."""
@@ -96,7 +94,8 @@ class HeaderFinder:
         if not values:
             return "text" not in self.kinds and any(map(str.isalpha, "".join(row.cells)))
         labelled = any(cell.endswith(":") for cell in row.cells)
-        return not labelled and all(_kind_meant(cell) in VALUES for cell, _ in values)
+        opens_well = kind_of(row.cells[0]) == self.kinds[0] in VALUES
+        return not labelled and (opens_well or all(_kind_meant(cell) in VALUES for cell, _ in values))
 
     def _is_subheading(self, row: Row) -> bool:
         """Units, a ruler or a comment between the header and the readings."""
@@ -104,7 +103,9 @@ class HeaderFinder:
             return True
         if len(set(self.kinds)) > 1 and all(re.fullmatch(r"\d+[a-z]", cell) for cell in row.cells):
             return True  # the width and type of each column, as in an RDB table
-        cells = [cell for cell, _ in self._values_in(row) if not re.match(r"1$|1/\D|10\^", cell)]
+        cells = [cell for cell, _ in self._values_in(row)]
+        if any(map(_UNIT.fullmatch, cells)):
+            cells = [cell for cell in cells if not re.match(r"1$|1/\D|10\^", cell)]
         is_prose = any(cell.count(" ") > 1 for cell in cells)
         return len(row.cells) > 1 and not is_prose and {_kind_meant(cell) for cell in cells} == {"text"}
 
@@ -113,7 +114,7 @@ class HeaderFinder:
 
     def find_header(self, wanted: Sequence[str]) -> int | None:
         """The index of the header or, failing that, of a line of words that does not fit the readings."""
-        named = self._line_naming([fold(name) for name in wanted if not name.replace("+", "").isdecimal()])
+        named = self._line_naming([name for name in wanted if not self._is_position(name)])
         if named is not None:
             return named
         rows, nearest = self._rows, range(self.solid - 1, max(self.solid - 200, -1), -1)
@@ -123,6 +124,9 @@ class HeaderFinder:
             return max(fitting, key=self._merit)
         return next((i for i in nearest[:3] if rows[i].filled > 1 and not count_values(rows[i])), None)
 
+    def _is_position(self, name: str) -> bool:
+        return all(part.isdecimal() and int(part[:9]) <= self.width for part in name.split("+"))
+
     def _line_naming(self, wanted: list[str]) -> int | None:
         """The line that holds most of the names asked for: the last above the readings, else the first."""
         best, most = None, 0
@@ -131,7 +135,9 @@ class HeaderFinder:
                 break
             words = fold(" ".join(row.cells))
             mentioned = any(name.split("+")[0] in words for name in wanted)
-            if mentioned and (columns := self.columns_under(row)) and not self._is_solid(row):
+            # Names may be numbers, such as years, and then the header passes for the first reading.
+            is_reading = index > self.solid and self._is_solid(row)
+            if mentioned and not is_reading and (columns := self.columns_under(row)):
                 names = {fold(name) for name in columns.names}
                 found = sum(name in names or set(name.split("+")) <= names for name in wanted)
                 if found and found >= most:
@@ -166,6 +172,8 @@ class HeaderFinder:
         """The columns that a line names, if it fits the readings as their header."""
         line = self._data[row.start : row.end]
         bare = _HEADER_MARK.sub(b"", line)
+        if row.filled == self.width - 1 and not row.is_comment and self._has_row_labels(line):
+            return Columns.one_per_cell(["", *row.cells], self.width)
         if not is_aligned(self._separator):
             # A mark alone in its cell is a name, as in `#,time,value`.
             rows = (
@@ -180,11 +188,19 @@ class HeaderFinder:
             for found in self._split(bare, separator):
                 for names in (found.cells[: found.filled], _with_units_attached(found.cells[: found.filled])):
                     remark = 1 < len(names) < self.width and set(self.kinds[len(names) - 1 :]) == {"text"}
-                    if len(names) == self.width or remark:
-                        return Columns.one_per_cell(names, len(names))
+                    unused = len(names) == self.width + 1 and _REMARK.fullmatch(names[-1])
+                    if len(names) == self.width or remark or unused:
+                        return Columns.one_per_cell(names, min(len(names), self.width))
                     if len(names) == len(places := self._joined_places()):
                         return Columns(names, places)
         return None
+
+    def _has_row_labels(self, header: bytes) -> bool:
+        """R quotes the numbers of its rows, and pandas indents the header past them. Neither names them."""
+        first = self._rows[self.solid]
+        line = self._data[first.start : first.end]
+        from_r = line.startswith(b'"1"') and line.count(b'"') < 2 * self.width
+        return from_r or (header.startswith(b"  ") and line.startswith(b"0 "))
 
     def _split(self, line: bytes, separator: str) -> list[Row]:
         return split(line, separator, self._codec, 1)
@@ -200,7 +216,7 @@ class HeaderFinder:
         # Rows may leave out their last cells where those are empty.
         optional = all(map(_REMARK.fullmatch, header.cells[self.width :])) or any(
             len(row.cells) == header.filled and row.start > header.start and count_values(row) > 1
-            for row in self._rows[self.solid :]
+            for row in self._rows
         )
         return header.filled if optional else 0
 
@@ -220,7 +236,7 @@ class HeaderFinder:
 def _kind_meant(cell: str) -> str:
     """Takes a damaged number for a number."""
     kind = kind_of(cell)
-    return "number" if kind == "text" and re.fullmatch(r"[-+#<>.]?\d[^ ]*", cell) else kind
+    return "number" if kind == "text" and re.fullmatch(r"\W{0,2}\d[^ ]*", cell) else kind
 
 
 def _numbers_the_columns(row: Row) -> bool:

@@ -25,6 +25,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{2,3}(?=\1))*[.,]\d{3}")
 _MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
 _DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
+_MINUTES_NAME = re.compile(r"(?<![:a-z])(?:mm?:ss?|min:sec)", re.IGNORECASE)
 _DATE_NAME = re.compile(r"dat[eu]|time|day|ymd|yyyy|fecha|zeit|^dt$|^ts$", re.IGNORECASE)
 
 
@@ -157,11 +158,11 @@ def _other(mark: str) -> str:
 
 def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) -> bool:
     """Digits such as 20240131 are dates only if all of them can be, and the name or their number says so."""
-    if not found or not all(text.isdigit() and len(text) in (8, 12, 14) for text in found):
+    if not found or not all(text.isdigit() and len(text) in (8, 10, 12, 14) for text in found):
         return False
     filled = {cell.strip() for cell in cells if cell.strip().isdigit()}
     return (
-        all("18" <= cell < "22" for cell in filled)
+        all(("19" if len(cell) == 10 else "18") <= cell < "22" for cell in filled)
         and (len(filled) >= 12 or bool(_DATE_NAME.search(name)))
         and not read_times(Rule(name, "date", bare=True), list(filled), None)[1].any()
     )
@@ -180,7 +181,10 @@ def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool
         if not joined:
             return None
         rule = replace(rule, kind="date")
-    if order and rule.kind == "date":
+    if rule.kind == "clock":
+        whole = not re.search(r":\d+[:.,]", " ".join(cells))
+        return replace(rule, in_minutes=whole and bool(_MINUTES_NAME.search(rule.name)))
+    if order:
         return replace(rule, orders=(order,))
     unordered = troubles == Trouble.NO_ORDER
     if not unordered.any():

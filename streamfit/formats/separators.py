@@ -17,6 +17,9 @@ _T = TypeVar("_T")
 ALIGNED, WIDELY_ALIGNED = " ", "  "
 NAMES = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", ALIGNED: "space"}
 VALUES = ("number", "time")
+PLACEHOLDER = re.compile(
+    r"\W*|#.*[!?]|[-+#]?(?:n/?a|nan|nat|null|none|inf|missing|unavailable|unknown)|(?-i:MM)", re.IGNORECASE
+)
 
 _SEVERAL_CELLS = re.compile(r"\d\"?[,;|\t]|[,;|\t]\s*\"?[-+.]?\d|^[-+\d.,:/]+ +[-+.]?\d[-+\d.,:/eE ]*$")
 _LEADING_COMMENTS = re.compile(rb"(?:#[^\r\n]*[\r\n]+)*(?=#)")

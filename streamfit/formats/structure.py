@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 
 from streamfit.errors import DataError, UsageError
+from streamfit.formats.columns import fold
 from streamfit.formats.header import Columns, HeaderFinder
 from streamfit.formats.request import Request
+from streamfit.formats.sections import table_start
 from streamfit.formats.separators import Row, find_separator, given_separator, split
 from streamfit.limits import MAX_ROW_BYTES
 
@@ -56,15 +58,19 @@ def detect_structure(sample: bytes, request: Request, complete: bool = False) ->
     separator = given_separator(request.separator) if request.separator else find_separator(data, codec)
     every = split(data, separator, codec)
     rows = [row for row in every if any(row.cells)]
+    asked = (*request.x, request.y, request.weight, *request.by, *request.extra)
+    wanted = [fold(name) for name in asked if name]
+    start, further = table_start(rows, wanted) if request.header is None else (0, None)
+    if further:
+        raise DataError(f"line {_line_at(data, further.start)} starts a second table: save each in its own file")
+    if request.header:
+        start = _row_on_line(data, rows, request.header)
+    details, rows = rows[:start], rows[start:]
     finder = HeaderFinder(data, codec, separator, rows)
     if not finder.width:
         raise _no_rows(data, every[-1].end if every else 0, complete)
 
-    if request.header is None:
-        wanted = [*request.x, request.y, request.weight, *request.by, *request.extra]
-        index = finder.find_header([name for name in wanted if name])
-    else:
-        index = _row_on_line(data, rows, request.header) if request.header > 0 else None
+    index = finder.find_header(wanted) if request.header is None else 0 if request.header else None
     line = None if index is None else rows[index]
     columns = finder.columns_under(line) if line else None
     header, misfit = (line, None) if columns else (None, line)
@@ -85,7 +91,7 @@ def detect_structure(sample: bytes, request: Request, complete: bool = False) ->
         kinds,
         header,
         misfit,
-        rows[:first],
+        details + rows[:first],
         rows[first:],
     )
 

@@ -76,6 +76,11 @@ def decode(text, x=None, y=None, **options):
         "x,y\n1 s,20.5 kg\n2 s,21.25 kg\n3 s,-4 kg\n",
         "x y\n1 20.5 kg\n2 21.25 kg\n3 -4 kg\n",
         "site     x   y\nTank A   1   20.5\nTank B   2   21.25\nWell     3   -4\n",
+        "lat,lon\n52.5,13.4\n\nx,y\n1,20.5\n2,21.25\n3,-4\n",
+        "Maker\tModel\nGain\t5\nRate\t2,5\nDate\t2024/03/01\nx\ty\tComment\n1\t20,5\n2\t21,25\n3\t-4\n",
+        "x,y,Start,Step,\nIndex,Volt,-6e-03,1e-05\n1,20.5,\n2,21.25,\n3,-4,\n",
+        '"x" "y"\n"1" 1 20.5\n"2" 2 21.25\n"3" 3 -4\n',
+        "   x      y\n0  1  20.50\n1  2  21.25\n2  3  -4.00\n",
         ",x,y\n0,1,20.5\n1,2,21.25\n2,3,-4\n",
     ],
 )
@@ -90,6 +95,10 @@ def test_a_table_reads_the_same_however_it_is_saved(text):
         "\ufeff1;20,5\n2;21,25\n3;-4\n",
         "Readings of 2024\n\n1 20.5\n2 21.25\n3 -4\n",
         "Time (s)   Level (m)\n1   20.5\n2   21.25\n3   -4\n",
+        "Model,M20\nInterval,8e-07\nLength,3\nScale,0.01\nOffset,0\nTIME,CH1\n1,20.5\n2,21.25\n3,-4\n",
+        "lat,lon,height\n52.5,13.4,38\n\nhour,temp\n1,20.5\n2,21.25\n3,-4\n",
+        "2024,7\nx,y\n1,20.5\n2,21.25\n3,-4\n",
+        "x,y\n1,20.5\nSensor lost,trying again\n2,21.25\n3,-4\n",
         "t:1\tv:20.5\nt:2\tv:21.25\nt:3\tv:-4\n",
     ],
 )
@@ -121,6 +130,21 @@ def test_encodings(encoding):
 )
 def test_times(text, x):
     assert decode(text, x, "y")[0] == TIMED
+
+
+def test_names_may_be_numbers():
+    assert decode("Country,1990,1991\nA,1,20.5\nB,2,21.25\nC,3,-4\n", "1990", "1991")[0] == POINTS
+
+
+def test_each_guess_can_be_overridden():
+    assert decode("7:8\n1:20,5\n2:21,25\n3:-4\n", separator=":", header=1, decimal=",")[0] == POINTS
+    assert decode("a,b\n1,2\n", "1", "2", header=0)[1].layout.header_line is None
+    assert decode("x,温度\n1,2\n".encode("gbk"), "x", "温度", encoding="gbk")[0] == [(1, 2)]
+
+
+def test_the_name_says_that_a_clock_shows_minutes():
+    assert decode("t (mm:ss),y\n00:59,1\n01:00,2\n")[0] == [(59, 1), (60, 2)]
+    assert decode("t (hh:mm),y\n00:59,1\n01:00,2\n")[0] == [(3540, 1), (3600, 2)]
 
 
 def test_a_time_that_lacks_a_part_is_missing():
@@ -164,6 +188,9 @@ def test_total_is_a_label_where_the_data_uses_it_as_one():
         ("x,y\n1,2\n2,3\ny,x\n4,3\n", "line 4: a header with the columns in another order"),
         ("x,y\n23:59:58,1\n23:59:59,2\n00:00:00,3\n", "line 4: .* pass midnight"),
         ("x;y\n" + "1;2,5\n" * 30_000 + "2;1.234\n", "line 30002: .* decimal comma"),
+        ("x,y\n1,2\n2,3\n\nu,v\n7,8\n8,9\n", "line 5 starts a second table"),
+        ("x,y\n1,(2.5)\n2,3\n3,4\n", "line 2: column 'y'"),
+        ("x,y\n1,2\n2,\uff13\n", "line 3: column 'y'"),
         ("x,y\n1,2,3\n2,3,4\n", "names 2 columns and the rows have 3"),
     ],
     ids=lambda value: value[:30],
