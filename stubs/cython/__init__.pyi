@@ -5,14 +5,16 @@ from typing import Any, TypeAlias, TypeVar
 
 _T = TypeVar("_T")
 
-bint: TypeAlias = bool
-double: TypeAlias = float
-char: TypeAlias = builtins.int
-uchar: TypeAlias = builtins.int
-int: TypeAlias = builtins.int
-uint: TypeAlias = builtins.int
-longlong: TypeAlias = builtins.int
-ulonglong: TypeAlias = builtins.int
+# These also stand for arrays and memoryviews, as in `double[::1]`.
+double: TypeAlias = Any
+char: TypeAlias = Any
+uchar: TypeAlias = Any
+int: TypeAlias = Any
+uint: TypeAlias = Any
+longlong: TypeAlias = Any
+ulonglong: TypeAlias = Any
+bint: TypeAlias = Any
+
 Py_ssize_t: TypeAlias = builtins.int
 size_t: TypeAlias = builtins.int
 void: TypeAlias = None
@@ -22,7 +24,10 @@ p_void: TypeAlias = Any
 p_char: TypeAlias = Any
 p_uchar: TypeAlias = Any
 p_const_uchar: TypeAlias = Any
+pp_const_uchar: TypeAlias = Any
 p_int: TypeAlias = Any
+p_const_int: TypeAlias = Any
+p_Py_ssize_t: TypeAlias = Any
 p_longlong: TypeAlias = Any
 p_ulonglong: TypeAlias = Any
 p_double: TypeAlias = Any
@@ -33,8 +38,14 @@ NULL: Any
 const: Any
 pointer: Any
 struct: Any
-nogil: Any
 gil: Any
+
+class _NoGil:
+    def __call__(self, target: _T) -> _T: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *details: object) -> None: ...
+
+nogil: _NoGil
 
 def cclass(target: _T) -> _T: ...
 def cfunc(target: _T) -> _T: ...
