@@ -17,6 +17,12 @@ class DataError(StreamfitError, ValueError):
     """The input cannot be read or fitted as asked."""
 
 
+class RowError(DataError):
+    """A model refuses a row. Where it came in a batch, `row` is its position there."""
+
+    row: int | None = None
+
+
 class StateError(StreamfitError, ValueError):
     """Saved state is cut, foreign or damaged, or two models cannot be merged."""
 

@@ -1,0 +1,8 @@
+from streamfit._kernel.rows cimport Rows
+from streamfit._kernel.shape cimport Record, Shape
+
+cdef struct Skipped:
+    Py_ssize_t missing
+    Py_ssize_t refused
+
+cdef Skipped add_rows(Record record, Rows rows, Shape* shape) except *

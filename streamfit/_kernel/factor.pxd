@@ -1,0 +1,20 @@
+from streamfit._kernel.pair cimport Pair, Pairs
+from streamfit._kernel.shape cimport Record, Shape
+
+cdef class Factor:
+    cdef Shape shape
+    cdef Py_ssize_t rank, patience
+    cdef bint solved
+    cdef Pairs origin, cells, beta, work
+    cdef double* noise
+    cdef void load(self, Record record, bint intercept) noexcept nogil
+    cdef void absorb(self, Pairs row, double w) noexcept nogil
+    cdef Pair pivot(self, Py_ssize_t column) noexcept nogil
+    cdef void forward(self, Pairs vector) noexcept nogil
+    cdef void backward(self, Pairs vector) noexcept nogil
+    cdef Pair apply(self, Pairs vector) noexcept nogil
+    cdef Pair predict(self, Pairs row) noexcept nogil
+
+cdef Factor new_factor(Shape* shape)
+cdef Pair dot(Pairs a, Pairs b, Py_ssize_t size) noexcept nogil
+cdef void add_multiple(Pairs target, Pair by, Pairs source, Py_ssize_t size) noexcept nogil

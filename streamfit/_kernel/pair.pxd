@@ -1,0 +1,55 @@
+# Double-double arithmetic: a number is the unevaluated sum of two doubles, about 32 digits.
+# These live in a .pxd because calls between compiled modules do not inline.
+from libc.math cimport fabs, fma
+
+cdef struct Pair:
+    double hi
+    double lo
+
+ctypedef Pair* Pairs
+
+cdef inline Pair pair(double hi, double lo) noexcept nogil:
+    cdef Pair result
+    result.hi = hi
+    result.lo = lo
+    return result
+
+cdef inline Pair exact(double value) noexcept nogil:
+    return pair(value, 0)
+
+cdef inline Pair tidy(double big, double small) noexcept nogil:
+    cdef double hi = big + small
+    return pair(hi, small - (hi - big))
+
+cdef inline Pair plus(Pair a, Pair b) noexcept nogil:
+    cdef double hi = a.hi + b.hi
+    cdef double part = hi - a.hi
+    return tidy(hi, ((a.hi - (hi - part)) + (b.hi - part)) + (a.lo + b.lo))
+
+cdef inline Pair negated(Pair a) noexcept nogil:
+    return pair(-a.hi, -a.lo)
+
+cdef inline Pair minus(Pair a, Pair b) noexcept nogil:
+    return plus(a, negated(b))
+
+cdef inline Pair cancel(Pair a, Pair b) noexcept nogil:
+    # a - b, but exactly zero where only rounding error is left.
+    cdef Pair rest = minus(a, b)
+    cdef bint is_noise = fabs(rest.hi) <= 1e-29 * fabs(a.hi)
+    return pair(0 if is_noise else rest.hi, 0 if is_noise else rest.lo)
+
+cdef inline Pair times(Pair a, Pair b) noexcept nogil:
+    cdef double hi = a.hi * b.hi
+    return pair(hi, fma(a.lo, b.hi, fma(a.hi, b.lo, fma(a.hi, b.hi, -hi))))
+
+cdef inline Pair scaled(Pair a, double factor) noexcept nogil:
+    cdef double hi = a.hi * factor
+    return pair(hi, fma(a.lo, factor, fma(a.hi, factor, -hi)))
+
+cdef inline Pair over(Pair a, Pair b) noexcept nogil:
+    cdef double inverse = 1 / b.hi
+    cdef double hi = a.hi * inverse
+    return tidy(hi, (fma(-hi, b.hi, a.hi) + fma(-hi, b.lo, a.lo)) * inverse)
+
+cdef inline double rounded(Pair a) noexcept nogil:
+    return a.hi + a.lo

@@ -1,0 +1,27 @@
+from streamfit._kernel.pair cimport Pair, Pairs
+
+cdef enum Verdict:
+    COUNTS
+    MISSING
+    WEIGHTLESS
+    REFUSED
+
+cdef struct Strip:
+    const char* values
+    const char* low
+    Py_ssize_t step
+    Py_ssize_t low_step
+
+cdef Verdict judge(Pairs row, double w, Pair t, Py_ssize_t inputs, double most_x) noexcept nogil
+cdef object refusal(Pairs row, double w, Py_ssize_t inputs, double most_x)
+
+cdef class Rows:
+    cdef list views
+    cdef Strip* strips
+    cdef Py_ssize_t size, inputs
+    cdef double most_x, w
+    cdef Pair t
+    cdef Pairs row
+    cdef Verdict load(self, Py_ssize_t index) noexcept nogil
+    cdef object refuse(self, Py_ssize_t index)
+    cpdef int check(self) except -1

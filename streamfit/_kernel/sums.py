@@ -1,0 +1,92 @@
+# cython: infer_types=True
+"""The model that keeps every row: one record."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import bint, double
+from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.streamfit._kernel.blocks import Skipped, add_rows
+from cython.cimports.streamfit._kernel.model import Model
+from cython.cimports.streamfit._kernel.pair import Pair, Pairs
+from cython.cimports.streamfit._kernel.record import add_row, clear, merge, pack, unpack
+from cython.cimports.streamfit._kernel.rows import Rows
+from cython.cimports.streamfit._kernel.shape import Record, bytes_of
+
+from streamfit.batch import Batch, Floats
+
+_FLOAT = np.dtype(np.float64)
+
+
+@cython.auto_pickle(False)
+@cython.cclass
+class Sums(Model):
+    record: Record
+
+    def __dealloc__(self) -> None:
+        free(self.record)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def setup(self) -> cython.int:
+        free(self.record)
+        self.record = cython.cast(Record, malloc(bytes_of(cython.address(self.shape))))
+        if not self.record:
+            raise MemoryError
+        clear(self.record, cython.address(self.shape))
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def push(self, row: Pairs, w: double, t: Pair) -> cython.void:
+        add_row(self.record, self.record, row, w, cython.address(self.shape))
+        if self.factor is not None:
+            self.changed(row, w)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def current(self) -> Record:
+        return self.record
+
+    def add(self, batch: Batch, skip_bad: bint = False) -> int:
+        """Adds the rows without the GIL, and tells how many bad ones it skipped."""
+        return self._add_rows(self.hold(batch), skip_bad)
+
+    def _add_floats(self, x: Floats, y: Floats) -> bool:
+        """Takes the commonest call without building a batch, or says that it is not that call."""
+        is_plain: bint = self.shape.inputs == 2 and not (self.x_is_time or self.unit)
+        if not (is_plain and x.dtype is _FLOAT and y.dtype is _FLOAT and x.ndim == y.ndim == 1):
+            return False
+        self._add_rows(Rows([(x, None), (y, None), None, None], self.most_x), False)
+        return True
+
+    @cython.cfunc
+    def _add_rows(self, rows: Rows, skip_bad: bint) -> cython.Py_ssize_t:
+        part: Sums = cython.cast(Sums, self.spawn())
+        skipped: Skipped = add_rows(part.record, rows, cython.address(part.shape))
+        if skipped.refused and not skip_bad:
+            rows.check()
+        part.missing = skipped.missing
+        self._absorb(part)
+        return skipped.refused
+
+    @cython.ccall
+    def _absorb(self, other: "Sums") -> cython.void:
+        """Merges in a model of the same shape, which is spoilt by that."""
+        spare: Sums = cython.cast(Sums, self.spawn())
+        if other.record.n > 0 and not (self.settled and self.times == other.times):
+            self._expect(other.times, True)
+        merge(self.record, self.record, other.record, spare.record, cython.address(self.shape))
+        self.missing += other.missing
+        self.changed(cython.NULL, 0)
+
+    def _export(self) -> Any:
+        """The count of missing rows, then the record."""
+        return np.concatenate(([self.missing], pack(self.record, cython.address(self.shape))))
+
+    def _restore(self, state: Floats) -> None:
+        unpack(self.record, state[1:], cython.address(self.shape))
+        self.missing = int(state[0])

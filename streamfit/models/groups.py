@@ -1,0 +1,282 @@
+"""One model for each key."""
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from streamfit._kernel.routing import fill_slots, number_keys, route
+from streamfit._kernel.tracing import trace
+from streamfit.arrays import as_column, rows_of, sized
+from streamfit.batch import Batch
+from streamfit.errors import DataError, KindError, StateError, UsageError
+from streamfit.inference.fit import Fit
+from streamfit.inference.least_squares import least_squares
+from streamfit.limits import MAX_GROUPS
+from streamfit.models.accumulator import Accumulator
+from streamfit.models.spec import Span, parse_span
+from streamfit.models.surface import Arrays, Rolling, Surface, merged_notes, reduced
+
+
+class Groups(MutableMapping[Any, Surface]):
+    """A mapping from each key to a model of its own, with the settings of `prototype`.
+
+    Past `max_keys`, the key that has gone longest without a row is evicted. So is a key without a row
+    for `idle`: so many rows of other keys, or a duration on the rows' own time.
+
+    >>> groups = Groups()
+    >>> groups.update_many(["a", "b", "a"], [0, 0, 1], [1, 5, 3])
+    >>> groups["a"].slope
+    2.0
+    """
+
+    def __init__(self, prototype: Surface | None = None, max_keys: int | None = None, idle: Span | None = None) -> None:
+        if not isinstance(prototype, Surface | None):
+            raise KindError("Groups takes a model to copy for each key, such as Window(100)")
+        if max_keys is not None and not 1 <= max_keys <= MAX_GROUPS:
+            raise UsageError(f"max_keys must be from 1 to {MAX_GROUPS:,}, not {max_keys}")
+        self.prototype = Accumulator() if prototype is None else prototype.blank()
+        self.max_keys = max_keys
+        self.idle = None if idle is None else parse_span(idle)
+        self.evicted = 0
+        self._members: dict[Any, Surface] = {}
+        self._seen: OrderedDict[Any, float] = OrderedDict()  # the stalest first
+        self._recent: list[float] = []
+        self._clock = -math.inf
+        self._keys: Sequence[Hashable] = ()
+        self._slots: list[Surface | None] = []
+        self._lock = threading.RLock()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.prototype.options
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self.prototype.notes
+
+    @property
+    def n(self) -> int:
+        return sum(model.n for model in list(self._members.values()))
+
+    @property
+    def missing(self) -> int:
+        return sum(model.missing for model in list(self._members.values()))
+
+    def update(self, key: Hashable, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:  # type: ignore[override]
+        """Adds one row to the key's model."""
+        with self._lock:
+            model = self._members.get(key)
+            if model is None:
+                self._check_size(len(self._members) + 1)
+                model = self.prototype._spawn()
+            moment = self._moment(x if t is None else t) if self.idle and self.idle[1] else math.nan
+            model.update(x, y, w, t)
+            self._members[key] = model
+            if self.max_keys or self.idle:
+                self._touch(key, moment)
+
+    def update_many(self, keys: Any, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
+        """Adds rows from arrays, lists or Series; `keys` has the key of each."""
+        arrays, keys = Arrays(self.prototype.names, xs, ys, w, t), sized(keys)
+        if len(keys) != arrays.size:
+            raise UsageError(f"keys has {len(keys)} rows and y has {arrays.size}")
+        for batch in arrays.batches(0, arrays.size) if arrays.size > arrays.step else ():
+            self.prototype.hold(batch).check()
+        codes: dict[Hashable, int] = {}
+        for start in range(0, arrays.size, arrays.step):
+            stretch = rows_of(keys, start, start + arrays.step)
+            numbered = number_keys(stretch.tolist() if hasattr(stretch, "tolist") else list(stretch), codes)
+            self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=list(codes)))
+
+    def add(self, batch: Batch, skip_bad: bool = False, exclusive: bool = False) -> int:
+        """Adds each row to its group, and tells how many bad ones it skipped.
+
+        `exclusive` promises that no other thread is using the groups, so the GIL can be released.
+        """
+        with self._lock:
+            if (self.max_keys or self.idle) and batch.codes is not None:
+                return self._add_evicting(batch, skip_bad)
+            return route(*self._prepare(batch, skip_bad), exclusive)
+
+    def trace(self, batch: Batch, stats: bool = False) -> Rolling:
+        """Adds the rows in order, and gives the line of its own group after each."""
+        results = np.empty((6 if stats else 2, batch.size))
+        with self._lock:
+            trace(*self._prepare(batch, False), results)
+        return Rolling(*results)
+
+    def _prepare(self, batch: Batch, skip_bad: bool) -> tuple[Any, Any, list[Any]]:
+        rows = self.prototype.hold(batch)
+        if not skip_bad:
+            rows.check()
+        if batch.codes is None:
+            raise UsageError("the rows have no groups")
+        if batch.keys is not self._keys:
+            self._keys, self._slots = batch.keys, []
+        codes = np.ascontiguousarray(batch.codes)
+        fill_slots(self._slots, codes, batch.keys, self._members, self.prototype)
+        self._check_size(len(self._members))
+        return rows, codes, self._slots
+
+    def _add_evicting(self, batch: Batch, skip_bad: bool) -> int:
+        """Row by row, since each may evict the key of a later one."""
+        rows = self.prototype.hold(batch)
+        if not skip_bad:
+            rows.check()
+        moments = np.full(batch.size, math.nan)
+        if self.idle and self.idle[1]:
+            moments = self.prototype._as_times(batch.t or batch.x[0]).values
+        refused = 0
+        for index, code in enumerate(np.asarray(batch.codes).tolist()):
+            key = batch.keys[code]
+            if key not in self._members:
+                self._members[key] = self.prototype._spawn()
+            refused += self._members[key]._take(rows, index)
+            self._touch(key, float(moments[index]))
+        return refused
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_GROUPS and not self.max_keys:
+            raise DataError(f"there are more than {MAX_GROUPS:,} groups; is that column really a label?")
+
+    def _moment(self, t: Any) -> float:
+        return float(self.prototype._as_times(as_column([t])).values[0])
+
+    def _touch(self, key: Hashable, moment: float) -> None:
+        if not (self.idle and self.idle[1]):
+            self._clock = max(self._clock, 0) + 1
+        elif math.isfinite(moment):
+            # The earliest of the last three times, so that one wild timestamp evicts nobody.
+            self._recent = [*self._recent[-2:], moment]
+            self._clock = max(self._clock, min(self._recent))
+        self._seen[key] = max(self._clock, moment) if math.isfinite(moment) else self._clock
+        self._seen.move_to_end(key)
+        self._evict()
+
+    def _evict(self) -> None:
+        while self._seen:
+            key, seen = next(iter(self._seen.items()))
+            is_idle = self.idle is not None and self._clock - seen > self.idle[0]
+            if not is_idle and len(self._members) <= (self.max_keys or MAX_GROUPS):
+                break
+            del self[key]
+            self.evicted += 1
+
+    def advance(self, t: Any) -> None:
+        """Lets time pass without a new row: for every model with a duration, and for `idle`."""
+        with self._lock:
+            for model in self._members.values() if self.prototype.spec.timed else ():
+                model.advance(t)  # type: ignore[attr-defined]
+            if self.idle and self.idle[1]:
+                self._clock = max(self._clock, self._moment(t))
+                self._evict()
+
+    def blank(self) -> Self:
+        groups = type(self)(self.prototype, self.max_keys)
+        groups.idle = self.idle
+        return groups
+
+    def copy(self) -> Self:
+        rebuild, arguments = reduced(self)
+        twin: Self = rebuild(*arguments)
+        return twin
+
+    def merge(self, other: Self) -> None:
+        """Merges key by key. The other stays as it is."""
+        self.absorb(other.copy() if isinstance(other, Groups) else other)
+
+    def absorb(self, other: Self) -> None:
+        """Merges by taking the other's models, which is quicker. The other must not be used again."""
+        if not isinstance(other, Groups):
+            raise StateError(f"cannot merge {type(other).__name__} into Groups")
+        with self._lock:
+            self.prototype._check_mergeable(other.prototype)
+            notes = merged_notes(self.notes, other.notes)
+            shared = [(self._members[key], other._members[key]) for key in other._members if key in self._members]
+            for ours, theirs in shared:
+                if ours.times != theirs.times:
+                    ours._check_mergeable(theirs)
+            self._check_size(len(self) + len(other) - len(shared))
+            for ours, theirs in shared:
+                ours._absorb(theirs)
+            for key, model in other._members.items():
+                self._members.setdefault(key, model).options = self.options
+            if not self.prototype._settled and any(other.prototype.times):
+                self.prototype._expect(other.prototype.times)
+            self.notes.update(notes)
+            self.evicted += other.evicted
+            if self.max_keys or self.idle:
+                self._clock = max(self._clock, other._clock)
+                for key in other._members:
+                    self._seen[key] = max(self._seen.get(key, -math.inf), other._seen.get(key, self._clock))
+                self._seen = OrderedDict(sorted(self._seen.items(), key=lambda item: item[1]))
+                self._evict()
+
+    def fits(self, **choices: Any) -> Mapping[Any, Fit]:
+        """Each key's fit, worked out when it is looked up. Takes the keywords of `fit`."""
+        return _Fits(self, choices)
+
+    def __add__(self, other: Self) -> Self:
+        total = self.copy()
+        total.merge(other)
+        return total
+
+    def __getitem__(self, key: Hashable) -> Surface:
+        return self._members[key]
+
+    def __setitem__(self, key: Hashable, model: Surface) -> None:
+        ours, theirs = self.prototype.spec, getattr(model, "spec", None)
+        if type(model) is not type(self.prototype) or theirs is None or (len(ours.names), ours.degree, ours.span) != (len(theirs.names), theirs.degree, theirs.span):
+            raise KindError("a group's model must be like the prototype")
+        with self._lock:
+            self._members[key], self._keys = model, ()
+            if self.max_keys or self.idle:
+                self._touch(key, math.nan)
+
+    def __delitem__(self, key: Hashable) -> None:
+        with self._lock:
+            del self._members[key]
+            self._seen.pop(key, None)
+            self._keys = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self)
+
+    def __repr__(self) -> str:
+        return f"<Groups of {type(self.prototype).__name__}: {len(self)} keys>"
+
+
+class _Fits(Mapping[Any, Fit]):
+    def __init__(self, groups: Groups, choices: dict[str, Any]) -> None:
+        self._groups, self._choices = groups, choices
+
+    def __getitem__(self, key: Hashable) -> Fit:
+        model = self._groups[key]
+        try:
+            fit = model.fit(**self._choices)
+        except DataError as error:  # one group must not stop the others
+            fit = replace(least_squares(model.blank()), status=str(error), n=model.n, missing=model.missing)
+        values = key if isinstance(key, tuple) else (key,)
+        names = self._groups.notes.get("by") or (["key"] if len(values) == 1 else [f"key{j + 1}" for j in range(len(values))])
+        fit.group.update(zip(names, map(str, values), strict=False))  # type: ignore[attr-defined]
+        return fit
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._groups)
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __repr__(self) -> str:
+        return f"<fits of {len(self)} groups>"

@@ -1,0 +1,88 @@
+"""The fit after every row of arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from streamfit._kernel.tracing import trace
+from streamfit.errors import RowError, UsageError
+from streamfit.models.accumulator import Accumulator
+from streamfit.models.forgetting import Decay, Window
+from streamfit.models.spec import Span
+from streamfit.models.surface import Arrays, Rolling, Surface
+from streamfit.threads import across_cores
+
+
+def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> Surface:
+    """A Window, a Decay or, with neither span, an Accumulator."""
+    if window is not None and half_life is not None:
+        raise UsageError("give a window or a half-life, not both")
+    if window is not None:
+        return Window(window, **settings)
+    return Accumulator(**settings) if half_life is None else Decay(half_life, **settings)
+
+
+def rolling(
+    xs: Any,
+    ys: Any,
+    window: Span | None = None,
+    *,
+    half_life: Span | None = None,
+    w: Any = None,
+    t: Any = None,
+    time_unit: str | None = None,
+    stats: bool = False,
+) -> Rolling:
+    """The line after each row: over a window, with a half-life or, with neither, over all rows so far.
+
+    `stats` adds R², standard errors and each row's residual from the line before it.
+
+    >>> rolling([0, 1, 2, 3], [0, 1, 4, 9], 2).slope
+    array([nan,  1.,  3.,  5.])
+    """
+    prototype = model_for(window, half_life, time_unit=time_unit)
+    arrays = Arrays(prototype.names, xs, ys, w, t)
+    results = np.empty((6 if stats else 2, arrays.size))
+
+    def run(model: Surface, start: int, stop: int) -> Surface:
+        for batch in arrays.batches(start, stop):
+            rows = model.hold(batch)
+            try:
+                trace(rows, None, [model], results[:, start : start + batch.size])
+            except RowError as error:
+                raise RowError(f"row {start + (error.row or 0)}: {error}") from None
+            start += batch.size
+        return model
+
+    def run_stretch(start: int, stop: int) -> tuple[Any, int, int, Surface]:
+        """Starts from a guess at what the window holds by then."""
+        model = prototype.blank()
+        try:
+            _warm(model, arrays, start)
+            return model._rows() if start else None, start, stop, run(model, start, stop)  # type: ignore[attr-defined]
+        except RowError:
+            if not start:
+                raise
+            return None, start, stop, model
+
+    # Only a window forgets for good, so only its rows can be shared out.
+    least = 1 << 16 if isinstance(prototype, Window) else arrays.size + 1
+    (*_, model), *later = across_cores(run_stretch, arrays.size, least)
+    for guess, start, stop, next_model in later:
+        is_right = np.array_equal(guess, model._rows())  # type: ignore[attr-defined]
+        model = next_model if is_right else run(model, start, stop)
+    return Rolling(*results)
+
+
+def _warm(model: Surface, arrays: Arrays, stop: int) -> None:
+    """Fills a window from the rows before `stop`, going back until some of them fall out again."""
+    reach = 1024
+    while stop:
+        trial = model.blank()
+        start = max(0, stop - reach)
+        for batch in arrays.batches(start, stop):
+            trial.add(batch)
+        if start == 0 or 2 * (trial.n + trial.missing) < reach:
+            model._restore(trial._export())
+            return
+        reach *= 4

@@ -1,0 +1,143 @@
+"""The saved form of a model: the same bytes for files and pickles.
+
+    MAGIC | version u32 | header length u32 | header, JSON | lengths i64 | numbers f64 | CRC-32 of all before
+
+All is little-endian. The header holds the settings; there is one length, and that many numbers, for each
+model. A change to what the numbers mean needs a new version and a migration from the old one.
+"""
+
+import json
+import struct
+import zlib
+from collections import OrderedDict
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from streamfit.errors import KindError, StateError
+from streamfit.models.accumulator import Accumulator
+from streamfit.models.forgetting import Decay, Window
+from streamfit.models.groups import Groups
+from streamfit.models.spec import Spec, parse_span
+from streamfit.models.surface import Surface
+
+MAGIC = b"\x89streamfit\r\n"
+VERSION = 1
+_FRAME = struct.Struct("<II")
+_KINDS: dict[str, type[Surface]] = {"accumulator": Accumulator, "window": Window, "decay": Decay}
+
+
+def dumps(model: Any) -> bytes:
+    """The model as bytes that `loads` turns back into an equal one."""
+    if isinstance(model, Groups):
+        with model._lock:
+            return _encode(model.prototype, list(model.values()), _group_settings(model))
+    if not isinstance(model, Surface):
+        raise KindError(f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}")
+    return _encode(model, [model], None)
+
+
+def _group_settings(groups: Groups) -> dict[str, Any]:
+    return {
+        "keys": list(groups),
+        "max_keys": groups.max_keys,
+        "idle": groups.idle,
+        "evicted": groups.evicted,
+        "seen": list(groups._seen.items()),
+        "recent": groups._recent,
+        "clock": groups._clock,
+    }
+
+
+def _encode(prototype: Surface, models: list[Surface], groups: dict[str, Any] | None) -> bytes:
+    numbers = [model._export() for model in models]
+    variants: dict[tuple[Any, ...], int] = {}
+    chosen = [variants.setdefault((model.times, model._settled), len(variants)) for model in (prototype, *models)]
+    header = {
+        "kind": next(name for name, kind in _KINDS.items() if isinstance(prototype, kind)),
+        "spec": asdict(prototype.spec),
+        "options": prototype.options,
+        "notes": prototype.notes,
+        "times": list(variants),
+        "times_of": chosen,
+        "groups": groups,
+    }
+    text = json.dumps(header, default=_plain, separators=(",", ":")).encode()
+    lengths = np.array([len(part) for part in numbers], "<i8")
+    body = b"".join((MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths, np.concatenate([[], *numbers], dtype="<f8")))
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, (np.number, np.bool_)):
+        return value.item()
+    raise KindError(f"keys and notes must be text, numbers or tuples of them to be saved, not {type(value).__name__}")
+
+
+def loads(data: bytes) -> Any:
+    """The Accumulator, Window, Decay or Groups that `dumps` wrote."""
+    start = len(MAGIC) + _FRAME.size
+    if not data or not MAGIC.startswith(data[: len(MAGIC)]):
+        raise StateError("this is not a streamfit state")
+    body = memoryview(data)[:-4]
+    if len(body) < start or zlib.crc32(body).to_bytes(4, "little") != data[-4:]:
+        raise StateError("the state is cut short or damaged: its checksum does not match")
+    version, size = _FRAME.unpack_from(body, len(MAGIC))
+    if version != VERSION:
+        raise StateError(f"the state has format {version} and this release reads up to {VERSION}; upgrade streamfit")
+    try:
+        return _decode(json.loads(bytes(body[start : start + size])), body[start + size :])
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError) as error:
+        raise StateError(f"the state is damaged: {error}") from None
+
+
+def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
+    kind = _KINDS[header["kind"]]
+    spec = Spec(**header["spec"] | {"names": tuple(header["spec"]["names"])})
+    if kind is not Accumulator:
+        parse_span(float(spec.span))
+    prototype = kind.__new__(kind)
+    prototype._configure(spec)
+    prototype.options.update(header["options"])
+    prototype.notes.update(header["notes"])
+    own, *chosen = header["times_of"]
+    variants = [(tuple(map(bool, times)), bool(settled)) for times, settled in header["times"]]
+    lengths = np.frombuffer(payload, "<i8", len(chosen)).tolist()
+    numbers = np.frombuffer(payload[8 * len(chosen) :], "<f8").astype(np.float64)
+    if sum(lengths) != len(numbers) or min(lengths, default=1) < 1 or not np.isfinite(numbers).all():
+        raise ValueError("its numbers are not those of a model")
+    if any(len(times) != len(spec.names) for times, _ in variants):
+        raise ValueError("its columns do not agree")
+    models, start = [], 0
+    for variant, length in zip(chosen, lengths, strict=True):
+        model = prototype._spawn()
+        model._expect(*variants[variant])
+        model._restore(numbers[start : start + length])
+        models.append(model)
+        start += length
+    prototype._expect(*variants[own])
+    if header["groups"] is None:
+        (model,) = models
+        model.notes.update(prototype.notes)
+        return model  # type: ignore[no-any-return]
+    return _groups(header["groups"], prototype, models)
+
+
+def _groups(settings: dict[str, Any], prototype: Surface, models: list[Surface]) -> Groups:
+    groups = Groups(prototype, settings["max_keys"])
+    groups.prototype = prototype
+    groups.idle = settings["idle"] and (float(settings["idle"][0]), bool(settings["idle"][1]))
+    groups.evicted, groups._clock = int(settings["evicted"]), float(settings["clock"])
+    groups._recent = [float(moment) for moment in settings["recent"]]
+    groups._members = dict(zip(map(_key, settings["keys"]), models, strict=True))
+    groups._seen = OrderedDict((_key(key), float(seen)) for key, seen in settings["seen"])
+    return groups
+
+
+def _key(value: Any) -> Any:
+    return tuple(map(_key, value)) if isinstance(value, list) else value
+
+
+# Pickles name the function that opens them, and must outlive any move of this module.
+loads.__module__ = "streamfit"

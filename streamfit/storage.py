@@ -1,0 +1,27 @@
+"""Models in files."""
+
+import os
+from typing import Any
+
+from streamfit.atomic import replacing
+from streamfit.errors import FileError, StateError
+from streamfit.models.state import MAGIC, dumps, loads
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Writes an Accumulator, Window, Decay or Groups. The file holds the old state or all of the new."""
+    data = dumps(model)
+    with replacing(path) as file:
+        file.write(data)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(MAGIC))  # a large foreign file is refused unread
+            return loads(start + file.read() if start == MAGIC else start)
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+    except StateError as error:
+        raise StateError(f"{path}: {error}") from None
