@@ -45,11 +45,10 @@ class KeyTable:
 
     def since(self, first: cython.Py_ssize_t) -> list[bytes]:
         """The keys from code `first` on."""
-        code: cython.Py_ssize_t
-        return [
-            (self.store + self.entries[code].start)[: self.entries[code].size]
-            for code in range(first, self.count)
-        ]
+        keys = []
+        for entry in self.entries[first : self.count]:
+            keys.append(self.store[entry.start : entry.start + entry.size])
+        return keys
 
     def number(
         self,

@@ -16,11 +16,8 @@ from cython.cimports.streamfit._kernel.bits import (
     wide,
     word,
 )
-from cython.cimports.streamfit._kernel.plain import CHUNK, Chunk, Style, read_plain
+from cython.cimports.streamfit._kernel.plain import CHUNK, Chunk, Number, Style, read_plain
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, space_at, strip
-
-# A number is digits * 10**exponent. `whole` says that it was written as an integer.
-Number = cython.struct(digits=word, exponent=cython.Py_ssize_t, whole=cython.bint, value=cython.double)
 
 TENS = cython.declare(cython.double[23], [10.0**power for power in range(23)])
 SIGNS = cython.declare(cython.double[2], [1.0, -1.0])

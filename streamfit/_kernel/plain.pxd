@@ -19,6 +19,13 @@ cdef struct Style:
     bint has_exponents
     int words
 
+# A number is digits * 10**exponent. `whole` says that it was written as an integer.
+cdef struct Number:
+    word digits
+    Py_ssize_t exponent
+    bint whole
+    double value
+
 cdef struct Chunk:
     # The text that ends each cell, a word at a time from the right; then the value of those digits.
     word text[4][CHUNK]

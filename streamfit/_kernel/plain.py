@@ -1,4 +1,4 @@
-"""Reads the usual numbers, a chunk of cells at a time, in loops without branches that the compiler vectorises.
+"""Reads the usual numbers, a chunk of cells at a time, in loops that the compiler vectorises.
 
 Each result is exactly that of `float`. A cell for which that is not proven is refused, and left to the
 full grammar. With up to 15 digits, one division of two exact doubles is the proof (Clinger); with up to 23,
@@ -47,12 +47,13 @@ def read_plain(
     for index in range(words):
         _isolate(chunk, index, count)
     memset(chunk.text[words], 0, 8 * count)
-    _close_up(chunk, 0, count, style.point, True)
-    for index in range(1, words):
-        _close_up(chunk, index, count, style.point, False)
+    if style.has_exponents or not _close_up_alike(chunk, words, count, style.point):
+        _close_up(chunk, 0, count, style.point, True)
+        for index in range(1, words):
+            _close_up(chunk, index, count, style.point, False)
+        _find_powers(chunk, count, style.has_exponents)
     for index in range(words):
         _convert(cython.cast(cython.p_uchar, chunk.text[index]), count)
-    _find_powers(chunk, count, style.has_exponents)
     chunk.has_low = False
     if short and not style.scale:
         _divide(chunk, count, style.has_exponents, values)
@@ -183,6 +184,46 @@ def _undecorate(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def _close_up_alike(
+    chunk: cython.pointer[Chunk], words: cython.int, count: cython.Py_ssize_t, point: cython.uchar
+) -> cython.bint:
+    """Most loggers write a fixed number of decimals. If all cells have, takes out their points in one sweep."""
+    mark: word = point ^ ord("0")
+    decimals: cython.int = 0
+    power: cython.double = 1
+    while chunk.text[decimals >> 3][0] >> 56 - 8 * (decimals & 7) & 0xFF != mark:
+        decimals += 1
+        power *= 10
+        if decimals == min(8 * words, 23):
+            return False
+    shift: cython.int = 56 - 8 * (decimals & 7)
+    unlike: word = 0
+    i: cython.Py_ssize_t
+    for i in range(count):
+        unlike |= chunk.text[decimals >> 3][i] ^ mark << shift
+    if unlike >> shift & 0xFF:
+        return False
+
+    for i in range(count):
+        chunk.refused[i] = (chunk.size[i] & 31) - 2 >> 63
+        chunk.has_point[i] = ALL
+        chunk.power[i] = power
+    index: cython.int
+    for index in range(words):
+        text: cython.p_ulonglong = chunk.text[index]
+        own: cython.bint = index == decimals >> 3
+        points: word = mark << shift if own else 0
+        moving: word = ALL >> 56 - shift if own else ALL * (index > decimals >> 3)
+        for i in range(count):
+            chunk.refused[i] |= above_nine(text[i] ^ points)
+            text[i] ^= (text[i] ^ (text[i] << 8 | text[i + CHUNK] >> 56)) & moving
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def _close_up(
     chunk: cython.pointer[Chunk],
     index: cython.int,
@@ -262,7 +303,9 @@ def _divide(
     for i in range(count):
         digits: cython.double = value_of(chunk.text[1][i]) * 1e8 + value_of(chunk.text[0][i])
         power: cython.double = chunk.power[i]
-        values[i] = with_sign(digits * -power if exponents and power < 0 else digits / power, chunk.negative[i])
+        values[i] = with_sign(
+            digits * -power if exponents and power < 0 else digits / power, chunk.negative[i]
+        )
 
 
 @cython.cfunc

@@ -13,16 +13,14 @@ from cython.cimports.cpython.ref import PyObject
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
 from cython.cimports.streamfit._kernel.bits import CR, LF, MARGIN, QUOTE, SPACE, is_digit, trim
+from cython.cimports.streamfit._kernel.dates import is_time_word
 from cython.cimports.streamfit._kernel.keys import KeyTable
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, strip
-from cython.cimports.streamfit._kernel.shapes import is_time_word
+from cython.cimports.streamfit._kernel.scanner import Wanted
 from cython.cimports.streamfit._kernel.sieve import Kind, Sieve
 from cython.cimports.streamfit._kernel.splitter import Splitter, resized
 
 BLOCK = cython.declare(cython.Py_ssize_t, 1 << 14)
-
-# A wanted column: its reader or key table, and which cells it takes.
-Wanted = cython.struct(handler=cython.pointer[PyObject], cells=cython.p_int, count=cython.Py_ssize_t)
 
 
 @cython.final

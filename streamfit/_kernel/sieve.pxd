@@ -18,7 +18,7 @@ cdef class Sieve:
     cdef KeyTable preamble, names, totals
     cdef int[::1] name_places
     cdef int[::1] label_places
-    cdef unsigned char openings[1024]
+    cdef unsigned char[::1] openings
 
     cdef Py_ssize_t take_usual(self, Py_ssize_t row, Py_ssize_t stop, int* rows) noexcept nogil
     cdef inline bint _is_suspect(self, const int* marks) noexcept nogil

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Mapping
 
 import cython
-from cython.cimports.libc.string import memchr, memcmp, memset
+from cython.cimports.libc.string import memchr, memcmp
 from cython.cimports.streamfit._kernel.bits import (
     CR,
     GOLDEN,
@@ -15,9 +15,9 @@ from cython.cimports.streamfit._kernel.bits import (
     is_letter,
     load,
 )
+from cython.cimports.streamfit._kernel.dates import Order, Shape, find_shape
 from cython.cimports.streamfit._kernel.keys import KeyTable
 from cython.cimports.streamfit._kernel.reader import Trouble, says_nothing, strip
-from cython.cimports.streamfit._kernel.shapes import Order, Shape, find_shape
 from cython.cimports.streamfit._kernel.sieve import Kind
 from cython.cimports.streamfit._kernel.splitter import Splitter
 
@@ -83,7 +83,7 @@ class Sieve:
         self.preamble, self.names, self.totals = KeyTable(preamble), KeyTable(names), KeyTable(totals)
         self.name_places = array("i", [*names.values(), 0])
         self.label_places = array("i", [*label_places, -1])
-        memset(self.openings, 0, 1024)
+        self.openings = bytearray(1024)
         for text in [*totals, *preamble]:
             padded: bytes = text.lstrip(b'"\t ,;|') + bytes(8)
             self.openings[_opening(padded)] = True
@@ -107,7 +107,9 @@ class Sieve:
                 at: cython.p_const_uchar = text + marks[first] + 1
                 at += (at[0] == QUOTE) | (at[0] == ord("-"))
                 label: cython.p_const_uchar = text + marks[first + max(labelled, 0)] + 1
-                if is_digit(at[0]) and (labelled < 0 or not self.openings[_opening(label + (label[0] <= QUOTE))]):
+                if is_digit(at[0]) and (
+                    labelled < 0 or not self.openings[_opening(label + (label[0] <= QUOTE))]
+                ):
                     continue
             count: cython.Py_ssize_t = (
                 self.splitter.cell_count(row + i) if aligned else row_marks[i + 1] - first

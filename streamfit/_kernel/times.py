@@ -21,12 +21,9 @@ from cython.cimports.streamfit._kernel.bits import (
     unlikely,
     word,
 )
+from cython.cimports.streamfit._kernel.dates import LONGEST_TIME, Known, Shape, find_shape
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, strip
-from cython.cimports.streamfit._kernel.shapes import LONGEST_TIME, Shape, find_shape
 from cython.cimports.streamfit._kernel.splitter import resized
-
-# `clock` masks the digits of the time of day, in a cell short enough for the shortcut.
-Known = cython.struct(spelling=word[8], size=cython.Py_ssize_t, shape=Shape, clock=word[4], limits=word[4])
 
 MONTH_DAYS = cython.declare(cython.int[13], [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 DAYS_BEFORE = cython.declare(cython.int[13], [0, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334])

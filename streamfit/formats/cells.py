@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamfit._kernel.keys import KeyTable
 from streamfit._kernel.numerals import NumberReader
-from streamfit._kernel.reader import Reader, Trouble
+from streamfit._kernel.reader import Reader, Trouble  # type: ignore[attr-defined]
 from streamfit._kernel.splitter import lay_out
 from streamfit._kernel.times import TimeReader
 from streamfit.batch import Column, Floats

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.reader import Trouble
+from streamfit._kernel.reader import Trouble  # type: ignore[attr-defined]
 from streamfit._kernel.scanner import Scanner
 from streamfit._kernel.sieve import Sieve
 from streamfit.batch import Batch
@@ -203,7 +203,11 @@ def _complaint(trouble: int, rule: Rule, cell: str) -> str:
     if rule.decimal and ("," if rule.decimal == "." else ".") in cell:
         mark = "comma" if rule.decimal == "," else "point"
         return f"which is not a number with a decimal {mark} (--decimal sets the mark)"
-    return "which is neither a number nor a whole date" if re.search(r"\w[-/:]\d", cell) else "which is not a number"
+    return (
+        "which is neither a number nor a whole date"
+        if re.search(r"\w[-/:]\d", cell)
+        else "which is not a number"
+    )
 
 
 def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:

@@ -25,8 +25,8 @@ from streamfit.formats.separators import (
 )
 
 _UNIT = re.compile(
-    r"|[(\[].*[)\]]|[^(\[]{0,4}[°%/^µ][^(\[]{0,5}|[-=_: ]+|deg.*|\d+[a-z]|h|hpa|min|ts|rn|ppm|ppb|rpm|psi|ft|cm"
-    r"|[mknu]?(?:[sgmvawlnjkcf]|pa|hz|sec|bar|volts?|ohms?|wh)|utc|seconds?|units?",
+    r"|[(\[].*[)\]]|[^(\[]{0,4}[°%/^µ][^(\[]{0,5}|[-=_: ]+|deg.*|\d+[a-z]|h|hpa|min|ts|rn|ppm|ppb|rpm"
+    r"|psi|ft|cm|[mknu]?(?:[sgmvawlnjkcf]|pa|hz|sec|bar|volts?|ohms?|wh)|utc|seconds?|units?",
     re.IGNORECASE,
 )
 _REMARK = re.compile(r"|.*(?:note|comment|remark|event|flag|message|bemerkung|kommentar).*", re.IGNORECASE)

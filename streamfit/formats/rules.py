@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfit._kernel.reader import Trouble
+from streamfit._kernel.reader import Trouble  # type: ignore[attr-defined]
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.cells import DAY_OF_YEAR, ORDERS, POWERS, Rule, read_times
 from streamfit.formats.request import Request

@@ -17,7 +17,9 @@ def table_start(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | 
     start = 0
     for (top, first), (end, _) in itertools.pairwise([*headings, (len(rows), 0)]):
         names = _names_in(rows[top:first])
-        known = _names_in(filter(_is_names, itertools.takewhile(_has_one_value_at_most, rows[start:top][:300])))
+        known = _names_in(
+            filter(_is_names, itertools.takewhile(_has_one_value_at_most, rows[start:top][:300]))
+        )
         above = [row for row in spread(rows[start:top], 40) if count_values(row)]
         alike = sum(_are_alike(row, rows[first]) for row in above)
         apart = top > 0 and rows[top - 1].end < rows[top].start

@@ -1,7 +1,6 @@
 """Finds the table in a sample of text: its encoding, separator, header and first reading."""
 
 import codecs
-import re
 from dataclasses import dataclass
 
 from streamfit.errors import DataError, UsageError
@@ -62,7 +61,9 @@ def detect_structure(sample: bytes, request: Request, complete: bool = False) ->
     wanted = [fold(name) for name in asked if name]
     start, further = table_start(rows, wanted) if request.header is None else (0, None)
     if further:
-        raise DataError(f"line {_line_at(data, further.start)} starts a second table: save each in its own file")
+        raise DataError(
+            f"line {_line_at(data, further.start)} starts a second table: save each in its own file"
+        )
     if request.header:
         start = _row_on_line(data, rows, request.header)
     details, rows = rows[:start], rows[start:]

@@ -59,6 +59,7 @@ SPELLINGS = {
     "repr": lambda rng: repr(rng.gauss(0, 1) * 10 ** rng.randint(-6, 18)),
     "any bits": lambda rng: repr(struct.unpack("d", struct.pack("Q", rng.randrange(0x58 << 56)))[0]),
     "halfway": halfway,
+    **{f"{n} decimals": lambda rng, n=n: f"{rng.gauss(0, 1e4):#.{n}f}" for n in (0, 1, 7, 8, 15, 16)},
 }
 
 
@@ -91,6 +92,11 @@ def test_only_what_float_accepts_is_a_number():
                 assert np.isnan(value) and is_bad == any(map(str.isdigit, text)), text
             else:
                 assert is_bad if abs(expected) > 1e120 else value == expected, text
+
+
+@pytest.mark.parametrize("text", [".", "-.", "1x.", "..", "1.2.", "--1."])
+def test_a_point_in_its_usual_place_makes_no_number(text):
+    assert read(["1.", text, "2."]) == [1, "bad" if "1" in text else None, 2]
 
 
 def test_integers_keep_every_digit():

@@ -3,9 +3,9 @@
 import cython
 from cython.cimports.libc.string import memset
 from cython.cimports.streamfit._kernel.bits import SPACE, is_digit, is_letter
+from cython.cimports.streamfit._kernel.dates import LONGEST_TIME, Order, Part, Shape
 from cython.cimports.streamfit._kernel.keys import KeyTable
 from cython.cimports.streamfit._kernel.reader import Trouble, space_at
-from cython.cimports.streamfit._kernel.shapes import LONGEST_TIME, Order, Shape
 
 _MONTHS = (
     "jan january januar jän jänner janv janvier ene enero gen gennaio januari janeiro",
@@ -44,9 +44,6 @@ _MEANINGS = {
 }
 WORDS = cython.declare(KeyTable, KeyTable(_MEANINGS))
 MEANINGS = cython.declare(cython.uchar[512], [*_MEANINGS.values()] + [0] * (512 - len(_MEANINGS)))
-
-# A run of digits or a month's name: the place of its last byte, its size (0 for a name), the mark before it.
-Part = cython.struct(place=cython.int, size=cython.int, mark=cython.uchar)
 
 
 def is_time_word(text: cython.p_const_uchar, size: cython.int) -> cython.bint:

@@ -1,3 +1,5 @@
+from streamfit._kernel.bits cimport word
+
 cdef enum:
     LONGEST_TIME = 64
 
@@ -18,6 +20,19 @@ cdef struct Shape:
     unsigned char named_month, meridiem, has_zone
     signed char offset_sign
     short named_offset
+
+# A run of digits or a month's name: the place of its last byte, its size (0 for a name), the mark before it.
+cdef struct Part:
+    int place, size
+    unsigned char mark
+
+# A spelling that a reader has met. `clock` masks the digits of the time of day.
+cdef struct Known:
+    word spelling[8]
+    Py_ssize_t size
+    Shape shape
+    word clock[4]
+    word limits[4]
 
 cdef int find_shape(const unsigned char* text, int size, int order, bint bare, Shape* shape) except -1 nogil
 cdef bint is_time_word(const unsigned char* text, int size) except -1 nogil
