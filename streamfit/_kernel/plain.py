@@ -187,7 +187,7 @@ def _undecorate(
 def _close_up_alike(
     chunk: cython.pointer[Chunk], words: cython.int, count: cython.Py_ssize_t, point: cython.uchar
 ) -> cython.bint:
-    """Most loggers write a fixed number of decimals. If all cells have, takes out their points in one sweep."""
+    """If all cells have as many decimals, as most loggers write them, takes out the points in one sweep."""
     mark: word = point ^ ord("0")
     decimals: cython.int = 0
     power: cython.double = 1
