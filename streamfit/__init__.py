@@ -7,16 +7,46 @@ from streamfit.errors import DataError, StateError, StreamfitError, UsageError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accumulator",
     "DataError",
+    "Decay",
+    "Fit",
+    "Groups",
     "StateError",
     "StreamfitError",
     "UsageError",
+    "Window",
+    "dumps",
+    "fit",
+    "load",
+    "loads",
+    "rolling",
+    "save",
 ]
 
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "Accumulator": "models.accumulator",
+    "Decay": "models.forgetting",
+    "Fit": "inference.fit",
+    "Groups": "models.groups",
+    "Window": "models.forgetting",
+    "dumps": "models.state",
+    "fit": "pipeline.fitting",
+    "load": "storage",
+    "loads": "models.state",
+    "rolling": "models.rolling",
+    "save": "storage",
+}
 
 if TYPE_CHECKING:
-    pass
+    from streamfit.inference.fit import Fit
+    from streamfit.models.accumulator import Accumulator
+    from streamfit.models.forgetting import Decay, Window
+    from streamfit.models.groups import Groups
+    from streamfit.models.rolling import rolling
+    from streamfit.models.state import dumps, loads
+    from streamfit.pipeline.fitting import fit
+    from streamfit.storage import load, save
 else:
 
     def __getattr__(name: str) -> object:

@@ -2,6 +2,7 @@
 
 MAX_FEATURES = 1000
 MAX_DEGREE = 20
+MAX_GROUPS = 10_000_000
 
 # A weight times the square of a value, summed over any number of rows, has to stay a finite double.
 MAX_MAGNITUDE = 1e120

@@ -13,7 +13,12 @@ from streamfit.cli.options import examples
 from streamfit.errors import StreamfitError, UsageError
 from streamfit.terminal import printable
 
-COMMANDS: list[str] = []
+COMMANDS: list[str] = [
+    "fit",
+    "rolling",
+    "merge",
+    "show",
+]
 
 
 class _Failure(click.ClickException):

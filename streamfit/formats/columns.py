@@ -54,11 +54,10 @@ def choose(request: Request, names: Sequence[str]) -> Choice:
     for pick in by:
         if len(pick.positions) > 1:
             raise UsageError(f"to group by several columns, repeat --by in place of {pick.name!r}")
-    if x and y:
-        return Choice(x, y, weight, by, extra)
-
     taken = {position for pick in (*x, y, weight, *by, *extra) if pick for position in pick.positions}
     left = [_pick(names, [position]) for position in range(len(names)) if position not in taken]
+    if x and y:
+        return Choice(x, y, weight, (*by, *left) if request.keep_others else by, extra)
     unnamed = [option for option, given in (("-x", x), ("-y", y)) if not given]
     if len(left) != len(unnamed):
         raise UnknownColumnError(f"say which columns to fit, with {' and '.join(unnamed)}. {_listing(names)}")

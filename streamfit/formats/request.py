@@ -17,6 +17,8 @@ class Request:
     weight: str | None = None
     by: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
+    keep_others: bool = False
+    """Reads every other column as text, after the groups."""
 
     # Cells
     missing: tuple[str, ...] = ()

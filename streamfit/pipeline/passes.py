@@ -1,10 +1,10 @@
 """One pass over a plan: its parts in parallel, or its batches in order."""
 
 import itertools
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,6 +13,7 @@ from streamfit.errors import UsageError
 from streamfit.formats.delimited import RowError
 from streamfit.pipeline.parts import C, Outcome, Part, Tally, checked, read_part
 from streamfit.pipeline.plan import Plan
+from streamfit.threads import cores
 from streamfit.views.progress import progress_bar
 
 _T = TypeVar("_T")
@@ -42,8 +43,6 @@ def consume(
         if threads == 1 or len(parts) == 1:
             results = confirmed(parts, lambda part: _done(*read_part(part, make, advance)), 1, tally)
             return _merged(results, make), tally
-
-        from concurrent.futures import ThreadPoolExecutor
 
         stopping = threading.Event()
         pool = ThreadPoolExecutor(threads, "streamfit")
@@ -111,7 +110,3 @@ def _merged(consumers: Iterator[C], make: Callable[[], C]) -> C:
     for later in consumers:
         total.merge(later)
     return total
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

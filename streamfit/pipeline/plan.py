@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,7 +65,9 @@ class Plan:
         ]
         if len(lines) > _MOST_DESCRIPTIONS:
             lines[_MOST_DESCRIPTIONS:] = [f"Read files of {len(lines) - _MOST_DESCRIPTIONS} more layouts."]
-        return (*lines, *[f"No rows in {_some(self.empty)}."] * bool(self.empty))
+        if self.empty:
+            lines.append(f"No rows in {_some(self.empty)}.")
+        return tuple(lines)
 
     def parts(self, workers: int | None = None) -> list[Part]:
         """Parts enough to keep `workers` busy to the end; with None, each input whole."""
@@ -177,8 +180,6 @@ def _each(work: Any, files: Sequence[Input], inputs: Sequence[Input]) -> list[An
     """Sampling remote files is mostly waiting, so many are sampled at a time."""
     if len(files) == 1 or not all(isinstance(source, RemoteFile) and source.size for source in inputs):
         return list(map(work, files))
-    from concurrent.futures import ThreadPoolExecutor
-
     pool = ThreadPoolExecutor(16)
     try:
         return list(pool.map(work, files))

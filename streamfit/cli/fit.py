@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from streamfit.cli import options as o
+from streamfit.cli.output import report
+from streamfit.formats.request import Request
+
+
+@click.command(
+    "fit",
+    epilog=o.examples(
+        "streamfit fit tank.csv -x time -y level --per hour",
+        "streamfit fit 'logs/*.csv.gz' -x Date+Time -y temp --by sensor --json",
+    ),
+)
+@o.files
+@o.reading
+@o.per
+@o.degree
+@o.no_intercept
+@click.option(
+    "--method",
+    type=click.Choice(["ols", "deming"], case_sensitive=False),
+    help="Ordinary least squares, or deming where x has errors too.  [default: ols]",
+)
+@o.error_ratio
+@o.ridge
+@o.level
+@o.as_json
+@o.save
+@o.threads
+@click.option("--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler.")
+def command(files: tuple[str, ...], request: Request, as_json: bool, **options: Any) -> None:
+    """Fit a line to files of any size, in one pass.
+
+    FILE is a path, a glob, a URL or - for standard input: delimited text, JSON, line protocol, Parquet,
+    Arrow, .npy or a workbook, compressed or not.
+    """
+    from streamfit.pipeline.fitting import fit_request
+
+    report(fit_request(files, request, progress=True, **options), as_json)

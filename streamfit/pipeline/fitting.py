@@ -1,0 +1,240 @@
+"""`streamfit.fit`: one pass from any source to a Fit."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from streamfit import storage
+from streamfit.batch import Batch
+from streamfit.errors import UsageError
+from streamfit.formats.request import Request, request_of
+from streamfit.inference.fit import Fit
+from streamfit.inference.report import moment, number
+from streamfit.models.accumulator import Accumulator
+from streamfit.models.groups import Groups
+from streamfit.pipeline.fills import FillWatch
+from streamfit.pipeline.parts import Consumer, Tally
+from streamfit.pipeline.passes import consume
+from streamfit.pipeline.plan import Plan, plan
+from streamfit.pipeline.states import refuse_to_replace
+
+Columns = str | int | Sequence[str | int] | None
+
+
+def fit(
+    source: Any,
+    x: Columns = None,
+    y: str | int | None = None,
+    *,
+    by: Columns = None,
+    degree: int = 1,
+    intercept: bool = True,
+    ridge: float | None = None,
+    level: float | None = None,
+    per: str | None = None,
+    method: str | None = None,
+    error_ratio: float | None = None,
+    save: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> Any:
+    """Fits a path, glob or URL, a list of them, a data frame or an Arrow stream, in one pass.
+
+    Returns a Fit; with `by`, a mapping to Fit from each group's text, or tuple of texts if `by` is a list.
+    The options are those of `streamfit fit`. `reading` takes weight, missing, skip_bad, date_order,
+    time_unit, timezone, format, encoding, separator, decimal, header, sheet and member.
+    """
+    result = fit_request(
+        source,
+        request_of(x=x, y=y, by=by, **reading),
+        degree=degree,
+        save=save,
+        threads=threads,
+        client=client,
+        scheduler=scheduler,
+        progress=progress,
+        intercept=intercept,
+        ridge=ridge,
+        level=level,
+        per=per,
+        method=method,
+        error_ratio=error_ratio,
+    )
+    return keyed_as_asked(result, by)
+
+
+def fit_request(
+    source: Any,
+    request: Request,
+    *,
+    degree: int,
+    save: str | os.PathLike[str] | None,
+    threads: int | None,
+    scheduler: str | None,
+    progress: bool,
+    client: Any = None,
+    **choices: Any,
+) -> "Fit | Fits":
+    """What the function and the command share. `choices` are those of `Accumulator.fit`, None if not made."""
+    options = {name: value for name, value in choices.items() if value is not None}
+    if "error_ratio" in options and options.get("method") != "deming":
+        raise UsageError("--error-ratio belongs to --method deming")
+    planned = plan(source, request)
+    planned.check_output(save)
+    refuse_to_replace(save)
+    if scheduler is not None:
+        from streamfit.pipeline.cluster import connected
+    with nullcontext(client) if scheduler is None else connected(scheduler) as client:
+        model, _ = fit_model(
+            planned, degree=degree, options=options, threads=threads, client=client, progress=progress
+        )
+    if (
+        save is not None
+    ):  # first, so that the pass is not lost to an option that the data turn out not to suit
+        storage.save(model, save)
+    return fits_of(model)
+
+
+def fit_model(
+    planned: Plan,
+    *,
+    degree: int = 1,
+    options: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+    also: Callable[[], Consumer] | None = None,
+) -> tuple[Any, Any]:
+    """The model of all rows, and the merged consumers of `also`, which see each batch in the same pass."""
+    single = Accumulator(
+        list(planned.x_names), degree, target=planned.y_name, time_unit=planned.request.time_unit
+    )
+    single.fit(**options or {})  # refuses a wrong option now, and not after the pass
+    make = partial(_Sums, Groups(single) if planned.by_names else single, len(planned.x_names), also)
+    if client is None:
+        sums, tally = consume(planned, make, threads, progress)
+    else:
+        from streamfit.pipeline.cluster import consume_on
+
+        sums, tally = consume_on(client, planned, make, progress)
+    sums.model.options.update(options or {})
+    sums.model.notes.update(
+        notes_of(planned, tally), hints=sums.fills.hints([*planned.x_names, planned.y_name])
+    )
+    return sums.model, sums.also
+
+
+class _Sums:
+    """What one part adds its rows to."""
+
+    def __init__(self, prototype: Any, width: int, also: Callable[[], Consumer] | None) -> None:
+        self.model = prototype.blank()
+        self.fills = FillWatch(width + 1)
+        self.also = also() if also else None
+
+    def add(self, batch: Batch) -> None:
+        if isinstance(self.model, Groups):
+            self.model.add(batch, exclusive=True)
+        else:
+            self.model.add(batch)
+        self.fills.add(batch)
+        if self.also is not None:
+            self.also.add(batch)
+
+    def merge(self, later: "_Sums") -> None:
+        if isinstance(self.model, Groups):
+            self.model.absorb(later.model)
+        else:
+            self.model.merge(later.model)
+        self.fills.merge(later.fills)
+        if self.also is not None and later.also is not None:
+            self.also.merge(later.also)
+
+
+def notes_of(planned: Plan, tally: Tally) -> dict[str, Any]:
+    """What is saved beside the sums, so that `show` and `predict` understand them as `fit` did."""
+    request = planned.request
+    first_bad = [f"The first bad row: {tally.first_bad}"] if tally.first_bad else []
+    return {
+        "by": list(planned.by_names),
+        "bad": tally.bad,
+        "messages": tally.messages + tally.totals,
+        "understood": [*planned.notes, *first_bad],
+        "request": {
+            "missing": list(request.missing),
+            "date_order": request.date_order or planned.readings[0].layout.date_order,
+            "time_unit": request.time_unit,
+            "timezone": request.timezone,
+        },
+    }
+
+
+def annotate(result: Fit, planned: Plan, tally: Tally) -> Fit:
+    return _annotated(result, notes_of(planned, tally))
+
+
+def fits_of(model: Any, **overrides: Any) -> "Fit | Fits":
+    """The fit of a model, or those of its groups, with what its notes say about the input."""
+    if isinstance(model, Groups):
+        return Fits(model.fits(**overrides), model.notes)
+    return _annotated(model.fit(**overrides), model.notes)
+
+
+def keyed_as_asked(result: Any, by: Columns) -> Any:
+    """A list of one column gives keys that are tuples of one."""
+    if isinstance(result, Fits) and isinstance(by, list | tuple) and len(by) == 1:
+        result.in_tuples = True
+    return result
+
+
+class Fits(Mapping[Any, Fit]):
+    """The fit of each group, worked out when it is asked for. Bad rows belong to no group: all count them."""
+
+    def __init__(self, fits: Mapping[Any, Fit], notes: Mapping[str, Any]) -> None:
+        self._fits = fits
+        self._notes = notes
+        self.in_tuples = False
+
+    def __getitem__(self, key: Any) -> Fit:
+        if self.in_tuples and not (isinstance(key, tuple) and len(key) == 1):
+            raise KeyError(key)
+        return _annotated(self._fits[key[0] if self.in_tuples else key], self._notes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return ((key,) for key in self._fits) if self.in_tuples else iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def __repr__(self) -> str:
+        from streamfit.views.groups import group_table
+
+        return "\n".join(group_table(self, most=20))
+
+
+def _annotated(result: Fit, notes: Mapping[str, Any]) -> Fit:
+    messages, hints = notes.get("messages", 0), notes.get("hints", [])
+    lines = [*result.notes, *([] if result.group else _ranges(result)), *notes.get("understood", [])]
+    if messages:
+        lines.append(f"Passed over {messages:,} line{'s' * (messages > 1)} of words, headers or totals.")
+    details = {**result.details, **({"hints": hints} if hints else {})}
+    return dataclasses.replace(
+        result, bad=notes.get("bad", result.bad), notes=(*lines, *hints), details=details
+    )
+
+
+def _ranges(result: Fit) -> list[str]:
+    columns = zip((*result.names, result.target), (*result.times, False), result.ranges, strict=True)
+    spans = [
+        f"{name} {moment(low)} to {moment(high)} UTC"
+        if is_time
+        else f"{name} {number(low, 13)} to {number(high, 13)}"
+        for name, is_time, (low, high) in columns
+    ]
+    return [f"Ranges: {'; '.join(spans)}."] if result.n else []

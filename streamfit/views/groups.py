@@ -1,0 +1,109 @@
+"""The fits of many groups as a table, a line for each."""
+
+import itertools
+import math
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from streamfit.inference.fit import Fit
+from streamfit.inference.report import number
+from streamfit.inference.terms import SECONDS_PER
+from streamfit.terminal import printable
+
+_MEASURED_ROWS = 1000
+
+
+def in_order(fits: Mapping[Any, Fit]) -> Iterator[Fit]:
+    return (fits[key] for key in keys_in_order(fits))
+
+
+def keys_in_order(fits: Mapping[Any, Fit]) -> list[Any]:
+    """By name, with whole numbers by size."""
+
+    def rank(key: Any) -> str:
+        texts = map(str, key if isinstance(key, tuple) else [key])
+        return "\0".join(text.zfill(20) if text.isdigit() else text.casefold() for text in texts)
+
+    return sorted(fits, key=rank)
+
+
+def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None) -> Iterator[str]:
+    """Lines that can be printed as they come, however many groups there are."""
+    rest = in_order(fits) if isinstance(fits, Mapping) else iter(fits)
+    head = list(itertools.islice(rest, most or _MEASURED_ROWS))
+    if not head:
+        yield "There are no rows to fit."
+        return
+    first = max(head, key=lambda fit: fit.status == "ok")
+    per = first.per or _natural_unit(head)
+    titles = [title for title, _ in _cells(first, per)]
+
+    def texts(fit: Fit) -> list[str]:
+        return [text for _, text in _cells(fit, per)][: len(titles)]
+
+    rows = list(map(texts, head))
+    widths = [max(map(_width, column)) for column in itertools.zip_longest(titles, *rows, fillvalue="")]
+    labels = max(len(first.group), 1)
+
+    def line(cells: list[str], status: str = "ok") -> str:
+        padded = [
+            cell + " " * (width - _width(cell)) if place < labels else " " * (width - _width(cell)) + cell
+            for place, (cell, width) in enumerate(zip(cells, widths, strict=False))
+        ]
+        return "  ".join(padded if status == "ok" else [*padded[: labels + 2], printable(status)]).rstrip()
+
+    yield printable(
+        f"{first.target} against {', '.join(first.names)}, for each {' and '.join(first.group) or 'group'}"
+    )
+    yield ""
+    yield line(titles)
+    yield from (line(row, fit.status) for row, fit in zip(rows, head, strict=True))
+    if most is None:
+        yield from (line(texts(fit), fit.status) for fit in rest)
+    elif next(rest, None):
+        yield "..."
+    if first.bad or first.notes:
+        yield ""
+    if first.bad:
+        yield f"Skipped {first.bad:,} bad row{'s' * (first.bad > 1)}."
+    yield from map(printable, first.notes)
+
+
+def _natural_unit(fits: list[Fit]) -> str | None:
+    """The longest unit of time that some group spans twice, if x is a time."""
+    spans = [fit.ranges[0][1] - fit.ranges[0][0] for fit in fits if fit.times[0] and fit.n]
+    fitting = [unit for unit, seconds in SECONDS_PER.items() if spans and max(spans) >= 2 * seconds]
+    return fitting[-1] if fitting else "second" if spans else None
+
+
+def _cells(fit: Fit, unit: str | None) -> list[tuple[str, str]]:
+    cells = [(name, value or "(empty)") for name, value in fit.group.items()] or [("group", "")]
+    cells += [("rows", f"{fit.n:,}"), ("missing", f"{fit.missing:,}")]
+    if fit.centre:
+        slope = fit.terms[-1]
+        scale = SECONDS_PER[unit or "second"]
+        bounds = f"{_shown(slope.low * scale, 4)} to {_shown(slope.high * scale, 4)}"
+        cells += [
+            (f"per {unit}" if unit else "slope", _shown(slope.estimate * scale)),
+            (f"{fit.level * 100:g}% interval", bounds if math.isfinite(slope.low) else "-"),
+        ]
+        if fit.times[0]:  # the intercept is the line in 1970, which tells nothing
+            for title, moment in zip(("at first", "at last"), fit.ranges[0], strict=True):
+                cells.append((title, _shown(fit.centre.y + fit.slope * (moment - fit.centre.x))))
+        else:
+            cells.append(("intercept", _shown(fit.intercept)))
+    else:
+        cells += [(term.name, _shown(term.estimate)) for term in fit.terms]
+    cells.append(("R²", f"{fit.r2:.4f}" if math.isfinite(fit.r2) else "-"))
+    return [(printable(title), printable(text)) for title, text in cells]
+
+
+def _shown(value: float, digits: int = 6) -> str:
+    return number(value, digits) if math.isfinite(value) else "-"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
