@@ -97,7 +97,7 @@ def detect_keyed(
     else:
         y = request.y or (names[0] if len(names) == 1 else None)
         choice = choose(replace(request, x=(y,) if y else (), y=y), names)._replace(x=())
-    digits = min(map(len, fields["time"])) if stamped else 0
+    digits = len(fields["time"][0]) if stamped else 0
 
     requests = []
     for place, pick in enumerate(choice.numbers):

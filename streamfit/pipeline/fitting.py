@@ -123,6 +123,10 @@ def fit_model(
         from streamfit.pipeline.cluster import consume_on
 
         sums, tally = consume_on(client, planned, make, progress)
+    # Lines with neither a group nor a reading, such as status records, are no group that failed to fit.
+    nameless = "" if len(planned.by_names) == 1 else ("",) * len(planned.by_names)
+    if planned.by_names and nameless in sums.model and not sums.model[nameless].n:
+        tally.messages += sums.model.pop(nameless).missing
     sums.model.options.update(options or {})
     sums.model.notes.update(
         notes_of(planned, tally), hints=sums.fills.hints([*planned.x_names, planned.y_name])
@@ -222,7 +226,7 @@ def _annotated(result: Fit, notes: Mapping[str, Any]) -> Fit:
     messages, hints = notes.get("messages", 0), notes.get("hints", [])
     lines = [*result.notes, *([] if result.group else _ranges(result)), *notes.get("understood", [])]
     if messages:
-        lines.append(f"Passed over {messages:,} line{'s' * (messages > 1)} of words, headers or totals.")
+        lines.append(f"Passed over {messages:,} line{'s' * (messages > 1)} without a reading.")
     details = {**result.details, **({"hints": hints} if hints else {})}
     return dataclasses.replace(
         result, bad=notes.get("bad", result.bad), notes=(*lines, *hints), details=details

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamfit.errors import DataError, UsageError
+from streamfit.errors import DataError, StreamfitError, UsageError
 from streamfit.formats.columns import UnknownColumnError
 from streamfit.formats.layout import NoRowsYet
 from streamfit.formats.request import Request
 from streamfit.pipeline.parts import Part, naming
 from streamfit.pipeline.reading import Reading, understand, understand_table
-from streamfit.sources.compression import unpacked
+from streamfit.sources.compression import Compressed, head_of, unpacked
 from streamfit.sources.files import Input, LocalFile, RemoteFile, find
 
 SMALLEST_PART = 2**21
@@ -139,6 +139,10 @@ def _plan_files(files: Sequence[Input], request: Request, inputs: tuple[Input, .
             if len(files) == 1 or (file.stored_size or 0) > 2**16:
                 raise
             return None
+        except StreamfitError:
+            if isinstance(file, Compressed):  # damage looks like a strange layout until a checksum is reached
+                head_of(file, 2**20)
+            raise
 
     found = _each(attempt, files, inputs)
     orders = {r.layout.date_order for r in found if r and not r.layout.order_is_open} & {"dmy", "mdy"}
