@@ -8,6 +8,7 @@ from streamfit.errors import DataError, StateError, StreamfitError, UsageError
 __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
+    "ConvergenceError",
     "DataError",
     "Decay",
     "Fit",
@@ -16,36 +17,44 @@ __all__ = [
     "StreamfitError",
     "UsageError",
     "Window",
+    "curve",
     "dumps",
     "fit",
     "load",
     "loads",
+    "plot",
     "rolling",
     "save",
 ]
 
 _HOMES: dict[str, str] = {
     "Accumulator": "models.accumulator",
+    "ConvergenceError": "inference.marquardt",
     "Decay": "models.forgetting",
     "Fit": "inference.fit",
     "Groups": "models.groups",
     "Window": "models.forgetting",
+    "curve": "pipeline.curve",
     "dumps": "models.state",
     "fit": "pipeline.fitting",
     "load": "storage",
     "loads": "models.state",
+    "plot": "pipeline.pictures",
     "rolling": "models.rolling",
     "save": "storage",
 }
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
+    from streamfit.inference.marquardt import ConvergenceError
     from streamfit.models.accumulator import Accumulator
     from streamfit.models.forgetting import Decay, Window
     from streamfit.models.groups import Groups
     from streamfit.models.rolling import rolling
     from streamfit.models.state import dumps, loads
+    from streamfit.pipeline.curve import curve
     from streamfit.pipeline.fitting import fit
+    from streamfit.pipeline.pictures import plot
     from streamfit.storage import load, save
 else:
 

@@ -16,6 +16,8 @@ from streamfit.terminal import printable
 COMMANDS: list[str] = [
     "fit",
     "rolling",
+    "curve",
+    "predict",
     "merge",
     "show",
 ]

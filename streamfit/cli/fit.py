@@ -21,14 +21,17 @@ from streamfit.formats.request import Request
 @o.no_intercept
 @click.option(
     "--method",
-    type=click.Choice(["ols", "deming"], case_sensitive=False),
-    help="Ordinary least squares, or deming where x has errors too.  [default: ols]",
+    type=click.Choice(["ols", "deming", "york"], case_sensitive=False),
+    help="Ordinary least squares, or deming or york where x has errors too.  [default: ols]",
 )
 @o.error_ratio
+@click.option("--x-error", metavar="COLUMN", help="For --method york: the standard deviation of each x.")
+@click.option("--y-error", metavar="COLUMN", help="For --method york: the standard deviation of each y.")
 @o.ridge
 @o.level
 @o.as_json
 @o.save
+@click.option("--plot", metavar="PICTURE", help="Draw the data and the fit, as .png, .svg or .pdf.")
 @o.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler.")
 def command(files: tuple[str, ...], request: Request, as_json: bool, **options: Any) -> None:

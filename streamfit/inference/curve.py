@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamfit.batch import Floats
-from streamfit.errors import UsageError
+from streamfit.errors import DataError, UsageError
 from streamfit.inference.expression import Node, Program, Tape
 from streamfit.inference.formula import Formula
 from streamfit.inference.starts import NAMED
@@ -16,6 +16,7 @@ from streamfit.limits import MAX_PARAMETERS
 
 Start = str | Mapping[str, float] | Iterable[float] | None
 Function = Callable[..., Any]
+Maker = Callable[[Sequence[Floats], Floats, Floats], "Curve"]  # from the x, y and weights of a sample
 
 _NUDGE = 6e-6  # the cube root of the precision, at which a central difference is most accurate
 
@@ -43,14 +44,19 @@ class Curve:
 
     def linearise(self, x: Sequence[Floats], parameters: Floats, workspace: Floats) -> list[Floats]:
         """The values, then the derivatives by each parameter."""
-        return [self.values(x, parameters), *(self._difference(x, parameters, i) for i in range(len(parameters)))]
+        return [
+            self.values(x, parameters),
+            *(self._difference(x, parameters, i) for i in range(len(parameters))),
+        ]
 
     def check_rows_are_apart(self, x: Sequence[Floats]) -> None:
         """A function that uses x[0] or x.mean() would be a different model in each block."""
         half = len(x[0]) // 2
         whole = self.values(x, self.start)
         for rows in (slice(half), slice(half, None)):
-            if half and not np.allclose(self.values([c[rows] for c in x], self.start), whole[rows], 1e-9, 0, True):
+            if half and not np.allclose(
+                self.values([c[rows] for c in x], self.start), whole[rows], 1e-9, 0, True
+            ):
                 raise UsageError(
                     "the model's value for a row must depend on that row's x alone, "
                     "since it is called on one block of rows at a time"
@@ -91,8 +97,8 @@ class TapedCurve(Curve):
         return columns
 
 
-def curve_maker(model: str | Function, start: Start, features: int) -> Callable[[Sequence[Floats], Floats, Floats], Curve]:
-    """Checks a model before any data is read. What it returns makes the Curve from a sample's x, y and weights."""
+def curve_maker(model: str | Function, start: Start, features: int) -> tuple[Sequence[str], Maker]:
+    """Checks a model before any data is read, and gives its parameters' names and what makes its Curve."""
     if isinstance(model, str) and model.strip().lower() in NAMED:
         names, guess = NAMED[model.strip().lower()]
         if features > 1:
@@ -101,9 +107,11 @@ def curve_maker(model: str | Function, start: Start, features: int) -> Callable[
 
         def guessed(x: Sequence[Floats], y: Floats, w: Floats) -> Curve:
             text, values = guess(x[0], y, w)
+            if not np.ptp(x[0]) or not np.isfinite([*values.values()]).all():
+                raise DataError(f"the data suggest no {model} curve to start from: x must vary")
             return _from_text(text, values | given, 1)
 
-        return guessed
+        return names, guessed
     if not isinstance(model, str) and not callable(model):
         raise UsageError(f"a model is an expression, a name or a function, not a {type(model).__name__}")
     curve = (_from_text if isinstance(model, str) else _from_function)(model, _parsed(start), features)
@@ -113,7 +121,7 @@ def curve_maker(model: str | Function, start: Start, features: int) -> Callable[
             curve.check_rows_are_apart(x)
         return curve
 
-    return checked
+    return curve.names, checked
 
 
 def _from_text(text: Any, start: dict[str, float] | list[float], features: int) -> Curve:
@@ -126,6 +134,8 @@ def _from_text(text: Any, start: dict[str, float] | list[float], features: int) 
             f"several are x1, x2, ... The models with a name are {', '.join(NAMED)}"
         )
     values = _starting_values(start, formula.parameters)
+    if isinstance(start, dict):  # the terms come in the order in which the user listed them
+        values, formula = start, Formula(text, features, start, order=list(start))
     return TapedCurve(formula.text, values, formula.result)
 
 
@@ -137,7 +147,11 @@ def _from_function(function: Any, start: dict[str, float] | list[float], feature
         names += [name for name in more if name not in names]
     # As in a call, the last arguments keep their defaults unless they are given a start.
     optional = {a.name for a in arguments if a.default is not a.empty}
-    while names and names[-1] in optional and (names[-1] not in start if isinstance(start, dict) else len(names) > len(start)):
+    while (
+        names
+        and names[-1] in optional
+        and (names[-1] not in start if isinstance(start, dict) else len(names) > len(start))
+    ):
         names.pop()
     values = _starting_values(start, names)
     name = getattr(function, "__name__", "f")
@@ -185,8 +199,12 @@ def _starting_values(
             raise UsageError(f"there are {len(start)} starting values, but the parameters are {listed}")
         return dict(zip(names, start, strict=True))
     if unknown := [name for name in start if name not in names]:
-        raise UsageError(f"{unknown[0]!r} has a starting value but is not a parameter. The parameters are {listed}")
+        raise UsageError(
+            f"{unknown[0]!r} has a starting value but is not a parameter. The parameters are {listed}"
+        )
     if (lacking := [name for name in names if name not in start]) and not is_partial:
         example = ",".join(f"{name}={start.get(name, 1):g}" for name in names)
-        raise UsageError(f"no starting value for {', '.join(lacking)}. Give one for each parameter: --start {example}")
+        raise UsageError(
+            f"no starting value for {', '.join(lacking)}. Give one for each parameter: --start {example}"
+        )
     return {name: start[name] for name in names if name in start}

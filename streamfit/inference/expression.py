@@ -139,7 +139,9 @@ class Tape:
         """For each step, whether its value depends on a step of this kind."""
         reached: list[bool] = []
         for function, *operands in self.steps:
-            reached.append(function == kind if isinstance(function, str) else any(reached[i] for i in operands))
+            reached.append(
+                function == kind if isinstance(function, str) else any(reached[i] for i in operands)
+            )
         return reached
 
 
@@ -171,7 +173,7 @@ class Program:
             self._plan.append((position, function, operands, rows.get(position)))
 
     def run(self, x: Sequence[Floats], parameters: Floats, workspace: Floats) -> list[Any]:
-        """Each result: a number where it is the same for all rows, else a column that may lie in `workspace`."""
+        """Each result: a number if all rows share it, else a column that may lie in `workspace`."""
         values: dict[int, Any] = {}
         for position, function, operands, row in self._plan:
             if function == "number":

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -28,17 +28,19 @@ _TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>
 
 
 class Formula:
-    """`result` is the model's step on `tape`, and `parameters` are its other names in order of appearance.
+    """`result` is the model's step on `tape`. `parameters` are its own names, in `order` or as they appear.
 
     `e` is Euler's number unless it is among the names `declared` as parameters.
     """
 
-    def __init__(self, text: str, features: int, declared: Collection[str] = ()) -> None:
+    def __init__(
+        self, text: str, features: int, declared: Collection[str] = (), order: Sequence[str] = ()
+    ) -> None:
         if len(text) > MAX_FORMULA_LENGTH:
             raise UsageError(f"the model is longer than {MAX_FORMULA_LENGTH:,} characters")
         self.text = " ".join(re.sub(r"^\s*y\s*=", "", text.translate(_TYPESET)).split())
         self.tape = Tape()
-        self.parameters: list[str] = []
+        self.parameters = list(order)
         self._columns = {f"x{i + 1}": i for i in range(features)} | ({"x": 0} if features == 1 else {})
         self._constants = {"pi": math.pi, "π": math.pi} | ({} if "e" in declared else {"e": math.e})
         self._tokens = list(_TOKEN.finditer(self.text))[::-1]

@@ -11,12 +11,21 @@ import numpy as np
 from numpy.linalg import norm
 
 from streamfit.batch import Floats
+from streamfit.errors import DataError
 
 _EPSILON = float(np.finfo(float).eps)
 _SETTLED = 1e-11  # of each parameter
 _NEGLIGIBLE = 1e-4  # of a standard error
 _NEAR = 0.03  # of the residuals
 _DEPENDENT = 1e-13
+
+
+class ConvergenceError(DataError):
+    """A nonlinear fit found no answer. `estimate` is where it stopped, by parameter."""
+
+    def __init__(self, message: str, estimate: dict[str, float] | None = None) -> None:
+        super().__init__(message)
+        self.estimate = estimate or {}
 
 
 class Point(NamedTuple):
@@ -143,4 +152,6 @@ def _step(point: Point, scale: Floats, radius: float) -> Floats:
 def undetermined(point: Point) -> list[int]:
     """The parameters that can change, alone or together, without changing the model."""
     _, strengths, right = np.linalg.svd(point.triangle / _scale(point))
-    return [int(i) for i in np.flatnonzero(norm(right[strengths <= _DEPENDENT * strengths[0]], axis=0) > 1e-3)]
+    return [
+        int(i) for i in np.flatnonzero(norm(right[strengths <= _DEPENDENT * strengths[0]], axis=0) > 1e-3)
+    ]

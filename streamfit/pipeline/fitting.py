@@ -19,6 +19,7 @@ from streamfit.pipeline.fills import FillWatch
 from streamfit.pipeline.parts import Consumer, Tally
 from streamfit.pipeline.passes import consume
 from streamfit.pipeline.plan import Plan, plan
+from streamfit.pipeline.spill import Spill, Writer
 from streamfit.pipeline.states import refuse_to_replace
 
 Columns = str | int | Sequence[str | int] | None
@@ -37,7 +38,10 @@ def fit(
     per: str | None = None,
     method: str | None = None,
     error_ratio: float | None = None,
+    x_error: str | int | None = None,
+    y_error: str | int | None = None,
     save: str | os.PathLike[str] | None = None,
+    plot: Any = None,
     threads: int | None = None,
     client: Any = None,
     scheduler: str | None = None,
@@ -55,6 +59,9 @@ def fit(
         request_of(x=x, y=y, by=by, **reading),
         degree=degree,
         save=save,
+        plot=plot,
+        x_error=x_error,
+        y_error=y_error,
         threads=threads,
         client=client,
         scheduler=scheduler,
@@ -79,26 +86,63 @@ def fit_request(
     scheduler: str | None,
     progress: bool,
     client: Any = None,
+    plot: Any = None,
+    x_error: str | int | None = None,
+    y_error: str | int | None = None,
     **choices: Any,
 ) -> "Fit | Fits":
     """What the function and the command share. `choices` are those of `Accumulator.fit`, None if not made."""
     options = {name: value for name, value in choices.items() if value is not None}
     if "error_ratio" in options and options.get("method") != "deming":
         raise UsageError("--error-ratio belongs to --method deming")
+    is_remote = client is not None or scheduler is not None
+    is_york = options.get("method") == "york"
+    keeper = Writer
+    if is_york:
+        from streamfit.pipeline import york
+        from streamfit.pipeline.descent import refit_each
+
+        others = {"--degree": degree > 1, "--save": save is not None, "--scheduler": is_remote}
+        others |= {
+            "--no-intercept": not options.get("intercept", True),
+            "--ridge": bool(options.get("ridge")),
+        }
+        request, keeper = york.york_request(request, (x_error, y_error), others), york.CheckedWriter
+        del options["method"]
+    elif x_error is not None or y_error is not None:
+        raise UsageError("--x-error and --y-error belong to --method york")
+    if plot is not None:
+        from streamfit.pipeline import pictures
+        from streamfit.views.picture import check_target
+
+        check_target(plot)
+        if is_remote:
+            raise UsageError("--plot needs the rows on this machine, so it does not go with --scheduler")
     planned = plan(source, request)
     planned.check_output(save)
     refuse_to_replace(save)
     if scheduler is not None:
         from streamfit.pipeline.cluster import connected
-    with nullcontext(client) if scheduler is None else connected(scheduler) as client:
-        model, _ = fit_model(
-            planned, degree=degree, options=options, threads=threads, client=client, progress=progress
+    with Spill() as spill, nullcontext(client) if scheduler is None else connected(scheduler) as client:
+        also = partial(keeper, spill) if is_york or plot is not None else None
+        model, kept = fit_model(
+            planned,
+            degree=degree,
+            options=options,
+            threads=threads,
+            client=client,
+            progress=progress,
+            also=also,
         )
-    if (
-        save is not None
-    ):  # first, so that the pass is not lost to an option that the data turn out not to suit
-        storage.save(model, save)
-    return fits_of(model)
+        # Saved first, so that the pass is not lost to an option that the data turn out not to suit.
+        if save is not None:
+            storage.save(model, save)
+        result = fits_of(model)
+        if is_york:
+            result = refit_each(result, kept.rows(), york.fit_york, threads, progress)
+        if plot is not None:
+            pictures.draw(result, kept.rows(), plot, threads)
+    return result
 
 
 def fit_model(

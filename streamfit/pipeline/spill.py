@@ -7,7 +7,6 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import IO, Any, Self, TypeVar
 
@@ -43,12 +42,16 @@ class Spill:
         return self
 
     def __exit__(self, *error: object) -> None:
-        # After an error a reader's thread may still be writing, and must not find another file in this one's place.
+        # After an error a thread may still write, and must not find another file under this descriptor.
         with self.lock:
             self._is_open = False
             for name, file in self._files.items():
                 with self._writing[name]:
                     file.close()
+
+    @property
+    def row_bytes(self) -> int:
+        return 8 * len(self._files)
 
     def writer(self) -> "Writer":
         return Writer(self)
@@ -59,7 +62,7 @@ class Spill:
             return self._reserved - count
 
     def store(self, batch: Batch, start: int) -> None:
-        self._shape = self._shape or batch.take(slice(0))
+        self._shape = self._shape or batch.take(np.empty(0, np.intp))
         for name, column in _named(batch):
             self._write(name, column.values, start)
             if column.low is not None:
@@ -203,7 +206,7 @@ class Rows:
             yield chunk
 
     def sample(self, size: int) -> Batch:
-        """About `size` rows from all over the input, the same on every run; all of them if there are no more."""
+        """About `size` rows from all over the input, the same on every run; all, if there are no more."""
         if self.size <= size:
             return self.spill.load(self._spans, {})
         runs = size // _SAMPLE_RUN
@@ -232,6 +235,8 @@ class Rows:
 
         if threads == 1:
             return [work(blocks(0))]
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(threads) as pool:
             try:
                 return list(pool.map(work, map(blocks, range(threads))))

@@ -12,6 +12,7 @@ from streamfit.inference.terms import SECONDS_PER
 from streamfit.terminal import printable
 
 _MEASURED_ROWS = 1000
+_EQUATION = "fitted curve"
 
 
 def in_order(fits: Mapping[Any, Fit]) -> Iterator[Fit]:
@@ -37,7 +38,8 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
         return
     first = max(head, key=lambda fit: fit.status == "ok")
     per = first.per or _natural_unit(head)
-    titles = [title for title, _ in _cells(first, per)]
+    equations = {fit.details["equation"] for fit in head if "equation" in fit.details}
+    titles = [title for title, _ in _cells(first, per) if title != _EQUATION or len(equations) > 1]
 
     def texts(fit: Fit) -> list[str]:
         return [text for _, text in _cells(fit, per)][: len(titles)]
@@ -53,9 +55,10 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
         ]
         return "  ".join(padded if status == "ok" else [*padded[: labels + 2], printable(status)]).rstrip()
 
-    yield printable(
-        f"{first.target} against {', '.join(first.names)}, for each {' and '.join(first.group) or 'group'}"
+    subject = (
+        next(iter(equations)) if len(equations) == 1 else f"{first.target} against {', '.join(first.names)}"
     )
+    yield printable(f"{subject}, for each {' and '.join(first.group) or 'group'}")
     yield ""
     yield line(titles)
     yield from (line(row, fit.status) for row, fit in zip(rows, head, strict=True))
@@ -95,7 +98,12 @@ def _cells(fit: Fit, unit: str | None) -> list[tuple[str, str]]:
             cells.append(("intercept", _shown(fit.intercept)))
     else:
         cells += [(term.name, _shown(term.estimate)) for term in fit.terms]
-    cells.append(("R²", f"{fit.r2:.4f}" if math.isfinite(fit.r2) else "-"))
+    if fit.method == "york":
+        cells.append(("MSWD", _shown(fit.details.get("mswd", math.nan), 4)))
+    else:
+        cells.append(("R²", f"{fit.r2:.4f}" if math.isfinite(fit.r2) else "-"))
+    if "equation" in fit.details:
+        cells.append((_EQUATION, fit.details["equation"]))
     return [(printable(title), printable(text)) for title, text in cells]
 
 

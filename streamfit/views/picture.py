@@ -92,7 +92,12 @@ def draw(panels: Sequence[Panel], target: Any, heading: str | None = None) -> No
         else:
             tops = _draw_multiples(panels, figure, figure.add_gridspec(1)[0])
             figure.suptitle(printable(heading), x=0.01, ha="left", **_style(13, _INK, weight="bold"))
-            _legend(figure, max(tops, key=lambda top: len(top.get_children())), loc="outside lower center", ncols=4)
+            _legend(
+                figure,
+                max(tops, key=lambda top: len(top.get_children())),
+                loc="outside lower center",
+                ncols=4,
+            )
         with replacing(target) as file:
             figure.savefig(file, format=Path(target).suffix[1:].lower())
 

@@ -11,7 +11,7 @@ X = np.array([0.3, 0.5, 0.9])
 
 
 def linearised(model, start, x=X):
-    curve = curve_maker(model, start, 1)([x], x, x)
+    curve = curve_maker(model, start, 1)[1]([x], x, x)
     with np.errstate(all="ignore"):
         return curve.linearise([x], curve.start, np.empty((curve.workspace_rows, len(x))))
 
@@ -46,7 +46,9 @@ def test_derivatives_equal_the_complex_step(name):
 
 
 def test_derivatives_of_the_other_functions():
-    _, by_a, by_b, by_c, by_d = linearised("abs(a - x) + cbrt(b*x) + min(c, x) + pow(d*x, d)", [0.6, 2, 0.4, 3])
+    _, by_a, by_b, by_c, by_d = linearised(
+        "abs(a - x) + cbrt(b*x) + min(c, x) + pow(d*x, d)", [0.6, 2, 0.4, 3]
+    )
     assert by_a.tolist() == [1, 1, -1]
     assert by_b == pytest.approx(np.cbrt(2 * X) / 6, rel=1e-14)
     assert by_c.tolist() == [0, 1, 1]

@@ -1,0 +1,70 @@
+import dataclasses
+import json
+
+import click
+
+from streamfit.cli import options as o
+from streamfit.errors import DataError
+from streamfit.formats.request import Request
+from streamfit.terminal import printable
+
+
+@click.command(
+    "predict",
+    epilog=o.examples(
+        "streamfit predict tank.state --at '2026-03-08 12:00'",
+        "streamfit predict probe.state --solve 41.5",
+        "streamfit predict probe.state readings.csv -o checked.csv",
+    ),
+)
+@click.argument("state")
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.option("--at", metavar="X", multiple=True, help="Predict y here; 1.5,20 for two x. Can be repeated.")
+@click.option("--solve", metavar="Y", multiple=True, help="Find the x that gives this y. Can be repeated.")
+@click.option(
+    "--interval",
+    type=click.Choice(["prediction", "mean"], case_sensitive=False),
+    default="prediction",
+    show_default=True,
+    help="The interval of one new reading, or of the line itself.",
+)
+@o.level
+@o.as_json
+@click.option("-o", "--output", metavar="OUT", help="A .csv or .parquet file.  [default: standard output]")
+@click.option("--bare", is_flag=True, help="Leave out the columns of FILE that the fit does not use.")
+@o.reading
+def command(
+    state: str,
+    files: tuple[str, ...],
+    at: tuple[str, ...],
+    solve: tuple[str, ...],
+    interval: str,
+    level: float | None,
+    as_json: bool,
+    output: str | None,
+    bare: bool,
+    request: Request,
+) -> None:
+    """Apply a saved fit: at an x, backwards from a y, or to every row of a file.
+
+    FILE is read with the columns and options that STATE was made with, unless others are given.
+    """
+    if [bool(files), bool(at), bool(solve)].count(True) != 1:
+        raise click.UsageError("give one of FILE, --at and --solve")
+    if output and (as_json or not files):
+        raise click.UsageError("-o is for the rows of a FILE, without --json")
+    from streamfit.pipeline.predict import Predictor
+
+    predictor = Predictor(state, dataclasses.replace(request, keep_others=not bare), level, interval)
+    if files:
+        for line in predictor.write(files, output, as_json):
+            click.echo(printable(line), err=True)
+        return
+    failures = []
+    for answer in predictor.at(at) if at else predictor.solve(solve):
+        click.echo(json.dumps(answer.to_dict(), allow_nan=False) if as_json else str(answer))
+        failures += [answer.status] * (answer.status != "ok")
+    if failures:
+        raise DataError(
+            f"{len(failures):,} without an answer: {failures[0]}" if failures[1:] else failures[0]
+        )

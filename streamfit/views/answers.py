@@ -1,0 +1,87 @@
+"""Predictions and readings backwards, in words and as records."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from streamfit.batch import Column
+from streamfit.inference.fit import Fit
+from streamfit.inference.report import moment, number
+from streamfit.terminal import printable
+
+
+class Answer(NamedTuple):
+    """A point on a fit. The interval is that of y, or of x where the fit was read backwards."""
+
+    fit: Fit
+    x: tuple[float, ...]
+    y: float
+    low: float
+    high: float
+    extrapolated: bool
+    is_backwards: bool = False
+
+    @property
+    def status(self) -> str:
+        if math.isfinite(self.x[0] if self.is_backwards else self.y):
+            return "ok"
+        return "the fit never reaches this value" if self.fit.status == "ok" else self.fit.status
+
+    def to_dict(self) -> dict[str, Any]:
+        x = [_finite(value) for value in self.x]
+        return {
+            "group": self.fit.group,
+            "status": self.status,
+            "x": x if len(x) > 1 else x[0],
+            "y" if self.is_backwards else "prediction": _finite(self.y),
+            "low": _finite(self.low),
+            "high": _finite(self.high),
+            "level": self.fit.level,
+            "extrapolated": self.extrapolated,
+        }
+
+    def __str__(self) -> str:
+        fit = self.fit
+        spellings = [moment if is_time else number for is_time in fit.times]
+        x = ", ".join(
+            f"{name} = {spell(value)}"
+            for name, spell, value in zip(fit.names, spellings, self.x, strict=True)
+            if math.isfinite(value)
+        )
+        y = f"{fit.target} = {number(self.y)}"
+        given, found, spell = (y, x, spellings[0]) if self.is_backwards else (x, y, number)
+        group = ", ".join(f"{name} {value}" for name, value in fit.group.items())
+        opening = f"{group}: at {given}" if group else f"At {given}"
+        if self.status != "ok":
+            return printable(f"{opening}: {self.status}")
+        if math.isnan(self.low):
+            interval = "too few rows for an interval"
+        else:
+            ends = [spell(end) if math.isfinite(end) else "unbounded" for end in (self.low, self.high)]
+            interval = f"{fit.level * 100:g}% interval {' to '.join(dict.fromkeys(ends))}"
+        ranges = [
+            f"{name} {spell(least)} to {spell(most)}"
+            for name, spell, (least, most) in zip(fit.names, spellings, fit.ranges, strict=False)
+        ]
+        warning = f"\n  Extrapolated: the data cover {printable(', '.join(ranges))}." * self.extrapolated
+        return printable(f"{opening}: {found} ({interval})") + warning
+
+
+def write_records(columns: Mapping[str, Any]) -> None:
+    """Prints the rows that a table writer would take as JSON Lines. Times are Unix seconds."""
+
+    def cells(column: Any) -> list[Any]:
+        if hasattr(column, "texts"):
+            return [column.texts[code] for code in column.codes]
+        if isinstance(column, Column):
+            column = column.values / (1e9 if column.is_time else 1)
+        return [_finite(value) if isinstance(value, float) else bool(value) for value in column.tolist()]
+
+    for row in zip(*map(cells, columns.values()), strict=True):
+        sys.stdout.write(json.dumps(dict(zip(columns, row, strict=True))) + "\n")
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

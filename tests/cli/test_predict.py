@@ -1,0 +1,133 @@
+import io
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from click.testing import CliRunner
+
+from streamfit.cli import commands
+
+LINE = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line, *more):
+    return CliRunner().invoke(commands, [*line.split(), *more], catch_exceptions=False)
+
+
+def put(name, text):
+    with open(name, "w") as file:
+        file.write(text)
+
+
+def saved(text, options=""):
+    put("in.csv", text)
+    run(f"fit in.csv --save s {options}")
+
+
+def records(line, *more):
+    return [json.loads(row) for row in run(f"predict s --json {line}", *more).stdout.splitlines()]
+
+
+def table(line):
+    return pd.read_csv(io.StringIO(run(f"predict s {line}").stdout), dtype={"id": str})
+
+
+def test_at_gives_the_prediction_interval_and_says_when_it_extrapolates():
+    saved(LINE)
+    inside, beyond = records("--at 5 --at 6")
+    assert (inside["extrapolated"], beyond["extrapolated"]) == (False, True)
+    assert [beyond[k] for k in ("prediction", "low", "high")] == pytest.approx(
+        [5.8, 1.67508, 9.92492], abs=1e-5
+    )
+    assert "Extrapolated" in run("predict s --at -1").stdout
+    assert "Extrapolated" not in run("predict s --at 2").stdout
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_solve_ends_where_the_intervals_just_hold_the_reading(degree):
+    x = np.arange(10.0)
+    y = 2 * x + 0.05 * x**2 + np.random.default_rng(0).normal(0, 0.2, 10)
+    saved(pd.DataFrame({"x": x, "y": y}).to_csv(index=False), f"--degree {degree}")
+    (found,) = records("--solve 11")
+    places = np.vander([found["low"], found["x"], found["high"]], degree + 1)
+    frame = sm.OLS(y, np.vander(x, degree + 1)).fit().get_prediction(places).summary_frame()
+    assert [frame.obs_ci_upper[0], frame["mean"][1], frame.obs_ci_lower[2]] == pytest.approx(
+        [11] * 3, rel=1e-9
+    )
+    assert not found["extrapolated"]
+
+
+def test_solve_without_one_answer():
+    saved(LINE)
+    assert "unbounded" in run("predict s --solve 4").stdout
+    saved("x,y\n-2,4\n-1,1\n0,0.1\n1,1\n2,4\n", "--degree 2")
+    assert "ambiguous" in run("predict s --solve 2").stderr
+    assert run("predict s --solve -5").exit_code == 1
+
+
+def test_times_are_read_as_the_fitted_file_was():
+    saved("t,v\n30/01/2026 00:00,1\n31/01/2026 00:00,2\n01/02/2026 00:00,3\n")
+    assert records("--at", "03/02/2026 12:00")[0]["prediction"] == pytest.approx(5.5)
+    assert records("--at 2026-02-02")[0]["prediction"] == pytest.approx(4)
+    assert records("--solve 4")[0]["x"] == pytest.approx(
+        datetime(2026, 2, 2, tzinfo=UTC).timestamp(), abs=1e-3
+    )
+    saved("t,v\n1767225600000,1\n1767225601000,2\n1767225602000,3\n", "--time-unit ms")
+    assert records("--at 1767225603000")[0]["prediction"] == pytest.approx(4)
+    assert "2026-01-01 00:00:03" in run("predict s --solve 4").stdout
+
+
+def test_a_file_keeps_its_rows_and_columns():
+    saved(LINE)
+    put("new.csv", "id,y,x,low\n007,3,2,a\n=b,,6,b\nc,1,,c\n")
+    result = table("new.csv")
+    assert list(result) == [
+        "x",
+        "y",
+        "id",
+        "low",
+        "prediction",
+        "fit_low",
+        "high",
+        "residual",
+        "extrapolated",
+    ]
+    assert result.id.tolist() == ["007", "'=b", "c"]
+    assert result.prediction.tolist() == pytest.approx([3.4, 5.8, np.nan], nan_ok=True)
+    assert result.residual.tolist() == pytest.approx([-0.4, np.nan, np.nan], nan_ok=True)
+    assert result.extrapolated.tolist() == [0, 1, 0]
+    assert "Extrapolated 1 of 3 rows" in run("predict s new.csv").stderr
+    assert [row["extrapolated"] for row in records("new.csv")] == [False, True, False]
+    put("bare.csv", "x\n1\n2\n")
+    assert list(table("bare.csv")) == ["x", "prediction", "low", "high", "extrapolated"]
+
+
+def test_groups_and_several_x_over_many_batches():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a": random.random(70_000), "b": random.random(70_000), "g": random.choice([*"pqr"], 70_000)}
+    )
+    frame = frame.assign(y=frame.a * (frame.g == "p") + 2 * frame.b, id=frame.index.astype(str))
+    saved(frame[frame.g != "r"].to_csv(index=False), "-x a -x b -y y --by g")
+    assert [row["prediction"] for row in records("--at 1,10")] == pytest.approx([21, 20])
+    put("new.csv", frame.to_csv(index=False))
+    result = table("new.csv")
+    assert result.id.tolist() == frame.id.tolist()
+    np.testing.assert_allclose(result.prediction, frame.y.where(frame.g != "r"), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "line", ["", "--at 1 --solve 2", "--at soon", "--at 2026-01-01", "in.csv -o s", "in.csv -o in.csv"]
+)
+def test_wrong_calls_change_nothing(line):
+    saved(LINE)
+    assert run(f"predict s {line}").exit_code == 2
+    assert len(table("in.csv")) == 5
