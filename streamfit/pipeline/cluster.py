@@ -3,6 +3,7 @@
 import operator
 import pickle
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +14,13 @@ from streamfit.pipeline.passes import Task, confirmed
 from streamfit.pipeline.plan import Plan
 from streamfit.views.progress import progress_bar
 
+try:
+    import cloudpickle
+    from distributed import Client, KilledWorker
+    from distributed.comm import CommClosedError
+except ImportError as error:
+    raise MissingPackageError("a cluster needs Dask: run `pip install 'streamfit[dask]'`") from error
+
 PATIENCE = 5
 """Seconds to wait for the scheduler, and then for a first worker."""
 _FAN_IN = 8
@@ -20,14 +28,10 @@ _FAN_IN = 8
 
 @contextmanager
 def connected(scheduler: str) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise MissingPackageError("a cluster needs Dask: run `pip install 'streamfit[dask]'`") from error
     if not scheduler.strip():  # Dask would start a cluster of its own
         raise UsageError("the scheduler's address is empty")
     try:
-        client = Client(scheduler, timeout=PATIENCE, set_as_default=False)
+        client = Client(scheduler, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         raise FileError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
     with client:
@@ -35,8 +39,6 @@ def connected(scheduler: str) -> Iterator[Any]:
 
 
 def consume_on(client: Any, plan: Plan, make: Callable[[], C], progress: bool = False) -> tuple[C, Tally]:
-    from distributed import KilledWorker
-
     if plan.once or not plan.inputs:
         raise UsageError("workers read files and URLs: they cannot read a pipe or a data frame")
     tally = Tally()
@@ -45,7 +47,7 @@ def consume_on(client: Any, plan: Plan, make: Callable[[], C], progress: bool = 
 
         def start(part: Part) -> Task[Any]:
             # Pickled here, so that Dask neither searches the part for futures nor hashes it.
-            both = client.submit(_read, pickle.dumps((part, make)), pure=False)
+            both = client.submit(_read, cloudpickle.dumps((part, make)), pure=False)
             outcome = client.submit(operator.itemgetter(0), both, pure=False, priority=1)
 
             def result() -> Any:
@@ -64,10 +66,8 @@ def consume_on(client: Any, plan: Plan, make: Callable[[], C], progress: bool = 
             ) if rest else make(), tally
         except KilledWorker as error:
             raise FileError(f"workers keep dying on the same task: {error}") from error
-        except BaseException as error:
-            if type(error).__name__ in ("FutureCancelledError", "CancelledError", "CommClosedError"):
-                raise FileError(f"the cluster dropped the work: {error}") from error
-            raise
+        except (CancelledError, CommClosedError) as error:
+            raise FileError(f"the cluster dropped the work: {error}") from error
 
 
 def _join(client: Any, levels: list[list[Any]], result: Any) -> None:
@@ -108,7 +108,7 @@ def _checked_threads(client: Any) -> int:
 
 def _read(job: bytes) -> tuple[Outcome, bytes]:
     outcome, consumer = read_part(*pickle.loads(job))
-    return outcome, pickle.dumps(consumer)
+    return outcome, cloudpickle.dumps(consumer)
 
 
 def _merge(*results: tuple[object, bytes]) -> tuple[None, bytes]:
@@ -116,4 +116,4 @@ def _merge(*results: tuple[object, bytes]) -> tuple[None, bytes]:
     total: Consumer = pickle.loads(results[0][1])
     for _, later in results[1:]:
         total.merge(pickle.loads(later))
-    return None, pickle.dumps(total)
+    return None, cloudpickle.dumps(total)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamfit.errors import DataError, StreamfitError, UsageError
-from streamfit.formats.columns import UnknownColumnError
+from streamfit.formats.columns import UnknownColumnError, fold
 from streamfit.formats.layout import NoRowsYet
 from streamfit.formats.request import Request
 from streamfit.pipeline.parts import Part, naming
@@ -156,15 +156,11 @@ def _plan_files(files: Sequence[Input], request: Request, inputs: tuple[Input, .
     if not readings:
         raise DataError(f"there are no rows in {_some([file.name for file in files])}")
     empty = tuple(file.name for file, reading in zip(files, found, strict=True) if not reading)
-    if (request.x and request.y) or len(readings) == 1:
-        return _checked(Plan(request, readings, inputs, empty))
-    # Two columns go by their order only in the first file: the others are held to its names.
+    # Unnamed columns go by their order only in the first file: the others are held to its names.
     first = readings[0].layout
-    names = [*first.x_names, first.y_name]
-    if any(
-        {*r.layout.x_names, r.layout.y_name} == {*names} and r.layout.y_name != first.y_name for r in readings
-    ):
-        return _plan_files(files, replace(request, x=tuple(names[:-1]), y=names[-1]), inputs)
+    spellings = {tuple(map(fold, (*r.layout.x_names, r.layout.y_name))) for r in readings}
+    if not (request.x and request.y) and len(set(map(frozenset, spellings))) < len(spellings):
+        return _plan_files(files, replace(request, x=first.x_names, y=first.y_name), inputs)
     return _checked(Plan(request, readings, inputs, empty))
 
 

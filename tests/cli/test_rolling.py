@@ -1,0 +1,87 @@
+import csv
+import io
+import random
+from fractions import Fraction
+
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from streamfit.cli import commands
+
+
+def run(text, *arguments):
+    return CliRunner().invoke(commands, ["rolling", "-", *map(str, arguments)], text, catch_exceptions=False)
+
+
+def table(text, *arguments):
+    return list(csv.DictReader(io.StringIO(run(text, *arguments).stdout)))
+
+
+def exact_slope(points):
+    n, (xs, ys) = len(points), ([Fraction(value) for value in column] for column in zip(*points, strict=True))
+    xy = n * sum(x * y for x, y in zip(xs, ys, strict=True)) - sum(xs) * sum(ys)
+    return float(xy / (n * sum(x * x for x in xs) - sum(xs) ** 2))
+
+
+@pytest.mark.parametrize(("span", "rows"), [(7, 7), ("9.9s", 50)])
+def test_each_row_is_a_fresh_fit_of_its_groups_window(span, rows):
+    rng = random.Random(1)
+    points = [(1.7e9 + i / 10, rng.gauss(20, 1)) for i in range(70_000)]
+    text = "t,v,id\n" + "".join(f"{t},{v},{i % 2}\n" for i, (t, v) in enumerate(points))
+    found = table(text, "--by", "id", "--window", span)
+    assert len(found) == len(points)
+    assert found[0] == {"id": "0", "t": "1700000000", "v": repr(points[0][1]), "slope": "", "intercept": ""}
+    for i in range(100, len(points), 1777):
+        expected = exact_slope(points[i - 2 * rows + 2 : i + 1 : 2])
+        assert (found[i]["id"], float(found[i]["slope"])) == (str(i % 2), pytest.approx(expected, rel=1e-14))
+
+
+def test_half_life_expanding_rate_and_statistics():
+    assert float(table("t,v\n0,1\n5,0\n15,0\n", "--half-life", "5s")[-1]["slope"]) == pytest.approx(-13 / 345)
+    last = table("x,slope\n1,2\n2,4\n3,5\n4,4\n5,5\n", "--expanding", "--stats", "--per", "minute")[-1]
+    expected = {
+        "slope_input": 5,
+        "slope": 0.6,
+        "rate": 36,
+        "r2": 0.6,
+        "slope_stderr": 0.282843,
+        "residual": -0.5,
+    }
+    assert {name: float(last[name]) for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_times_keep_their_nanoseconds(tmp_path):
+    text = "t,v\n2026-03-01T11:00:00.000000001+01:00,1\n,5\n2026-03-01T10:00:00.000000002Z,2\n"
+    times = ["2026-03-01 10:00:00.000000001Z", "", "2026-03-01 10:00:00.000000002Z"]
+    assert [row["t"] for row in table(text, "--window", 2)] == times
+    assert table("t,v\n2026-03-01 10:00,1\n", "--window", 2)[0]["t"] == "2026-03-01 10:00:00Z"
+    run(text, "--window", 2, "-o", tmp_path / "out.parquet")
+    written = pq.read_table(tmp_path / "out.parquet")
+    assert written["t"].cast("int64").to_pylist() == [1772359200000000001, None, 1772359200000000002]
+    assert written["slope"].to_pylist() == [None, None, 1e9]
+
+
+def test_text_cannot_run_as_a_formula():
+    keys = ["=1+1", "+a", "-2+3", "@SUM(A1)", "-5", 'a,"b"']
+    text = io.StringIO()
+    csv.writer(text).writerows([("=id", "x", "y"), *((key, 1, 2) for key in keys)])
+    found = table(text.getvalue(), "--by", "=id", "--window", 2)
+    assert [row["'=id"] for row in found] == ["'=1+1", "'+a", "'-2+3", "'@SUM(A1)", "-5", 'a,"b"']
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_newest_first_file_is_refused_and_the_old_output_kept(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    result = run(
+        "t,v\n" + "".join(f"{100 - i},1\n" for i in range(100)), "--window", "10s", "-o", tmp_path / name
+    )
+    assert (result.exit_code, "backwards" in result.stderr) == (1, True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["--window", 5, "--half-life", 5], ["--window", "soon"], ["--window", 0]]
+)
+def test_wrong_calls(arguments):
+    assert run("x,y\n1,2\n", *arguments).exit_code == 2
