@@ -25,6 +25,7 @@ __all__ = [
     "plot",
     "rolling",
     "save",
+    "watch",
 ]
 
 _HOMES: dict[str, str] = {
@@ -42,6 +43,7 @@ _HOMES: dict[str, str] = {
     "plot": "pipeline.pictures",
     "rolling": "models.rolling",
     "save": "storage",
+    "watch": "pipeline.live.watch",
 }
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from streamfit.models.state import dumps, loads
     from streamfit.pipeline.curve import curve
     from streamfit.pipeline.fitting import fit
+    from streamfit.pipeline.live.watch import watch
     from streamfit.pipeline.pictures import plot
     from streamfit.storage import load, save
 else:

@@ -15,6 +15,7 @@ from streamfit.terminal import printable
 
 COMMANDS: list[str] = [
     "fit",
+    "watch",
     "rolling",
     "curve",
     "predict",

@@ -118,11 +118,14 @@ class Snapshot:
     """Those since the previous snapshot."""
     connections: int = 0
     final: bool = False
+    messages: int = 0
+    """Lines that were not meant as readings, such as a device's banner or status."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "time": self.time,
             "totals": self.totals.to_dict(),
+            "messages": self.messages,
             "connections": self.connections,
             "series": [series.to_dict() for series in self.series],
             "events": [event.to_dict() for event in self.events],

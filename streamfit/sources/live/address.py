@@ -36,8 +36,9 @@ class Address:
             return cls(url, scheme, path=rest)
         name = f"{scheme}://{rest.rpartition('@')[2]}"
         parts = _NETWORK.fullmatch(rest)
-        if not parts or int(parts["port"] or 0) > 65535:
-            hint = "; write a / in a password as %2F" if "@" in rest else ""
+        # An @ after a / may be the end of a password, whose first part must not be taken for a host.
+        if not parts or int(parts["port"] or 0) > 65535 or "@" in (parts["path"] or ""):
+            hint = "; write a / in a password as %2F, and an @ in a topic as %40" if "@" in rest else ""
             raise UsageError(f"{name} does not have the form {scheme}://HOST:PORT{hint}")
         if scheme in ("tcp", "udp") and not parts["port"]:
             raise UsageError(f"{name} needs a port, as in {scheme}://{parts['host']}:9000")
@@ -46,7 +47,7 @@ class Address:
             scheme,
             parts["host"].strip("[]") or "127.0.0.1",
             int(parts["port"] or _DEFAULT_PORTS.get(scheme, 0)),
-            parts["path"] or "",
+            (parts["path"] or "").replace("%40", "@"),
             parts["user"] and unquote(parts["user"]),
             parts["password"] and unquote(parts["password"]),
         )

@@ -28,15 +28,16 @@ class Closable(Protocol):
 class Channel:
     """A run of lines of one shape: a connection, a file, a topic or a UDP sender."""
 
-    __slots__ = ("header", "is_local", "name", "peer", "reader", "topic")
+    __slots__ = ("failures", "header", "is_local", "label", "name", "peer", "reader", "topic", "trial")
 
     def __init__(self, name: str, peer: str = "", topic: str = "", header: bytes = b"", local: bool = False):
         self.name, self.peer, self.topic = name, peer or name, topic
         self.is_local = local
         """The user's own file or pipe, as opposed to whatever the network brings."""
         self.header = header
-        """The lines above the first reading. This and `reader` are filled in by whoever decodes."""
+        """The lines above the first reading. This and the rest belong to whoever decodes."""
         self.reader: Any = None
+        self.label = self.trial = self.failures = 0
 
 
 Piece = tuple[Channel, bytes, bool]
@@ -95,11 +96,13 @@ class Hub:
     def unregister(self, descriptor: int) -> None:
         self._selector.unregister(descriptor)
 
-    def turn(self, timeout: float) -> None:
+    def turn(self, timeout: float) -> bool:
+        """Waits for sources to be ready and reads from each. False if none was."""
         ready = self._selector.select(timeout)
         self.share = min(LARGEST_READ, TURN_BYTES // max(1, len(ready)))
         for key, _ in ready:
             key.data()
+        return bool(ready)
 
     def room(self, most: int) -> int:
         """How many more lines, up to `most`, are sure to be used. A source that resumes reads no further."""

@@ -1,10 +1,13 @@
-"""An MQTT subscription at QoS 1, in a session that the broker keeps while we are away."""
+"""An MQTT subscription at QoS 1, in a session that the broker keeps while we are away.
+
+MQTT says neither that an acknowledgement has arrived nor where a backlog ends. A probe tells both: it is a
+request that changes nothing, and the broker answers it only after dealing with all that came before.
+"""
 
 import os
 import socket
 import ssl
 import time
-from collections import deque
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
@@ -21,8 +24,7 @@ from streamfit.sources.live.hub import LONGEST_PAUSE, Channel, Hub, Source, long
 from streamfit.sources.live.lines import Lines, with_line_feeds
 
 MESSAGES_PER_TURN = 1000
-RECEIPTS = 128
-"""Messages remembered in case they come again; more than brokers leave unacknowledged by default."""
+RECEIPTS_PER_PROBE = 64
 
 
 class Subscription(Source):
@@ -30,7 +32,10 @@ class Subscription(Source):
         self._address, self._hub = address, hub
         self._filter = _checked_filter(address)
         self._topics: dict[str, Channel] = {}
-        self._receipts: deque[tuple[int, int]] = deque(maxlen=RECEIPTS)
+        self._receipts: dict[int, int] = {}
+        """The checksum of each message, by its number, that the broker might send again."""
+        self._probed: list[int] | None = []
+        """The receipts that the awaited answer will make needless; None while none is awaited."""
         self._unacknowledged: list[int] = []
         self._backlog = _Backlog()
         self._link: Any = None
@@ -40,11 +45,11 @@ class Subscription(Source):
         self._has_news = self._was_accepted = False
 
     def start(self) -> None:
-        self._receipts.extend(map(tuple, self._hub.marks.get(f"receipts {self._address.name}", ())))
+        self._receipts.update(self._hub.marks.get(f"receipts {self._address.name}", ()))
         self._client = client = self._new_client(keep_session=True)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
-        client.on_unsubscribe = lambda *_: self._backlog.on_answer()
+        client.on_unsubscribe = lambda *_: self._on_answer()
         client.on_message = self._on_message
         self._dial()
 
@@ -62,7 +67,7 @@ class Subscription(Source):
 
     def mark(self) -> None:
         if self._has_news and self._hub.is_durable:
-            self._hub.set_mark(f"receipts {self._address.name}", list(self._receipts))
+            self._hub.set_mark(f"receipts {self._address.name}", list(self._receipts.items()))
         self._has_news = False
 
     def saved(self) -> None:
@@ -70,7 +75,8 @@ class Subscription(Source):
         if self._link is not None:
             for number in self._unacknowledged:
                 self._client.ack(number, 1)
-            if self._backlog.wants_probe():
+            if self._probed is None and (self._backlog.is_open or len(self._receipts) > RECEIPTS_PER_PROBE):
+                self._probed, self._backlog.messages = list(self._receipts), 0
                 self._client.unsubscribe("streamfit/probe")
         self._unacknowledged.clear()
 
@@ -130,7 +136,7 @@ class Subscription(Source):
         self._hub.warn(f"lost {self._address.name}; trying again")
         self._hub.unregister(self._descriptor)
         self._hub.connections -= 1
-        self._link = None
+        self._link, self._probed = None, []
         self._unacknowledged.clear()  # numbers mean nothing on another connection
         self._pause = longer(self._pause if time.monotonic() - self._since < LONGEST_PAUSE else 0)
         self._dial()
@@ -160,7 +166,7 @@ class Subscription(Source):
                 return self._hub.warn(message)
             raise FileError(f"{message}. The login comes from STREAMFIT_MQTT_USERNAME and _PASSWORD.")
         self._was_accepted = True
-        self._backlog = _Backlog(flags.session_present)
+        self._backlog, self._probed = _Backlog(flags.session_present), []  # subscribing is the first probe
         if not flags.session_present:
             self._receipts.clear()
             if self._hub.marks.get(f"session {self._address.name}"):
@@ -174,8 +180,14 @@ class Subscription(Source):
     def _on_subscribe(self, _: Client, __: object, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
         if reasons[0].is_failure:
             raise FileError(f"the broker does not allow a subscription to {self._address.name}")
-        self._backlog.on_answer()
+        self._on_answer()
         self._hub.warn(f"subscribed to {self._address.name}")
+
+    def _on_answer(self) -> None:
+        for number in self._probed or ():
+            self._receipts.pop(number, None)
+        self._probed = None
+        self._backlog.end_round()
 
     def _on_message(self, _: Client, __: object, message: MQTTMessage) -> None:
         body, topic, backlog = bytes(message.payload), message.topic, message.retain
@@ -188,10 +200,10 @@ class Subscription(Source):
                 self._backlog.messages += 1
                 backlog = True
             # The flag only says that the broker missed our acknowledgement, not that we had the message.
-            receipt = (message.mid, crc32(body))
-            if message.dup and receipt in self._receipts:
+            checksum = crc32(body)
+            if message.dup and self._receipts.get(message.mid) == checksum:
                 return
-            self._receipts.append(receipt)
+            self._receipts[message.mid] = checksum
         channel = self._topics.get(topic)
         if channel is None:
             channel = Channel(topic, self._address.host, topic)
@@ -231,24 +243,12 @@ def _checked_filter(address: Address) -> str:
 
 
 class _Backlog:
-    """Finds where the messages that were queued for us end, which MQTT does not mark.
-
-    A broker with a queue keeps as many messages unacknowledged as it may. So we acknowledge, make a request
-    that changes nothing, and count the messages before its answer. Fewer than at first: the queue is empty.
-    """
+    """A broker with a queue fills each round between probes. One smaller than the first has emptied it."""
 
     def __init__(self, is_open: bool = False) -> None:
         self.is_open = is_open
         self.messages = self._first_round = 0
-        self._is_answered = False
 
-    def on_answer(self) -> None:
+    def end_round(self) -> None:
         self._first_round = self._first_round or self.messages
         self.is_open = self.is_open and 0 < self._first_round <= self.messages
-        self._is_answered = True
-
-    def wants_probe(self) -> bool:
-        if not (self.is_open and self._is_answered):
-            return False
-        self.messages, self._is_answered = 0, False
-        return True

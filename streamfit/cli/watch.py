@@ -1,0 +1,104 @@
+"""`streamfit watch`."""
+
+import resource
+import signal
+import sys
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from streamfit.cli import options as o
+from streamfit.errors import DataError
+from streamfit.formats.request import Request
+from streamfit.limits import MAX_CONNECTIONS
+
+
+@click.command(
+    "watch",
+    epilog=o.examples(
+        "streamfit watch tank.csv -y level --by tank --window 6h --per hour --threshold 100",
+        "streamfit watch --listen tcp://:9000 --json --state feed.state",
+        "streamfit watch 'mqtt://broker/home/+/temperature' --half-life 10min --http 8000",
+        "streamfit watch 'serial:///dev/ttyUSB0?baud=9600' -y temp --outliers 5",
+    ),
+)
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option("--listen", metavar="URL", multiple=True, help="Receive on tcp://, udp:// or unix://.")
+@o.span
+@click.option("--every", metavar="DURATION", default="1s", show_default=True, help="How often to report.")
+@click.option("--limit", type=click.IntRange(1), metavar="ROWS", help="End after this many readings.")
+@click.option("--state", metavar="STATE", help="Keep all that has arrived in this file, and resume from it.")
+@click.option("--threshold", type=float, metavar="Y", help="Say when the line reaches this value.")
+@click.option(
+    "--outliers",
+    type=float,
+    metavar="SIGMAS",
+    help="Keep readings this far from the line out of the fit; start afresh after a run of them.",
+)
+@click.option("--http", metavar="[HOST:]PORT", help="Serve a dashboard, /metrics and /api/fits.")
+@o.per
+@o.level
+@click.option(
+    "--method",
+    type=click.Choice(["ols", "deming"], case_sensitive=False),
+    default="ols",
+    help="deming allows for errors in x.",
+)
+@o.error_ratio
+@o.as_json
+@o.reading
+def command(
+    sources: tuple[str, ...], request: Request, http: str | None, as_json: bool, **options: Any
+) -> None:
+    """Fit live feeds as they arrive.
+
+    SOURCE is - (standard input, the default), a file to follow, tcp://HOST:PORT, unix:///PATH,
+    mqtt://HOST:PORT/TOPIC, mqtts://... or serial:///DEVICE?baud=9600. Without -x, x is the payload's own
+    time, else the first of two columns, else the time of arrival. --by also takes topic and peer.
+
+    The MQTT login comes from STREAMFIT_MQTT_USERNAME and STREAMFIT_MQTT_PASSWORD.
+    """
+    from streamfit.pipeline.live.watch import watch
+    from streamfit.views.feed import display
+    from streamfit.views.phrases import counts_text
+
+    _tune_process()
+    with ExitStack() as stack:
+        feed = watch(*sources, **options, **asdict(request), log=_tell, keep_recent=bool(http), start=False)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: feed.stop()))
+        served = []
+        if http:
+            from streamfit.views.web import serve
+
+            served.append(stack.enter_context(serve(http, feed.latest, feed.recent)))
+        stack.enter_context(feed)
+        for url in (*feed.urls, *served):
+            _tell(f"listening on {url}")
+        with display(as_json) as show:
+            for snapshot in feed:
+                show(snapshot)
+    last = feed.latest()
+    if as_json or not sys.stdout.isatty():
+        _tell(counts_text(last.totals))
+    if not feed.was_stopped and not any(series.fit.status == "ok" for series in last.series):
+        hint = ". Old lines have no time of arrival: name an x with -x" if last.totals.untimed else ""
+        raise DataError(f"the feed ended with no line fitted{hint}")
+
+
+def _tell(message: str) -> None:
+    with suppress(OSError):
+        sys.stderr.write(f"{message}\n")
+        sys.stderr.flush()
+
+
+def _tune_process() -> None:
+    # After each read the loop has to win the interpreter back from whichever thread is writing a report.
+    sys.setswitchinterval(0.0002)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_CONNECTIONS + 256
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
