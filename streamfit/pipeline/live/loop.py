@@ -84,6 +84,7 @@ class Loop:
         finally:
             snapshot = _advance(self._reporter.build(self.hub.connections, final=True), until=float("inf"))
             assert snapshot
+            self.close()  # whoever sees the last snapshot may reuse the state and the ports
             publish(snapshot)
 
     def _is_done(self) -> bool:

@@ -11,7 +11,7 @@ from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
 from streamfit.inference.forecast import forecast
 from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Counts, Event, Series, Snapshot
-from streamfit.inference.terms import SECONDS_PER
+from streamfit.inference.terms import SECONDS_PER, critical_t
 from streamfit.limits import MAX_UNITLESS_TIME
 from streamfit.pipeline.live.shapes import is_time_name
 from streamfit.pipeline.live.tracker import Tracker
@@ -27,6 +27,8 @@ class Reporter:
         self._gaps: list[Event] = []
         self._fits: dict[int, tuple[object, Fit]] = {}
         self._strangers = 0
+        self._x_is_seconds = False
+        critical_t(1.0, 0.95)  # loads SciPy now, not in mid-stream
 
     def note_gap(self, message: str) -> None:
         self._gaps.append(Event("gap", time.time(), {}, message))
