@@ -323,6 +323,7 @@ def _divide_long(
         rest: cython.double = value_of(chunk.text[0][i]) + fma(upper, 1e8, -product)
         chunk.high[i] = product + rest
         chunk.rest[i] = rest - (chunk.high[i] - product)
+    points: word = ALL
     lost: word = 0
     for i in range(count):
         high: cython.double = chunk.high[i]
@@ -334,7 +335,9 @@ def _divide_long(
         doubt: word = bits_of(value) ^ bits_of(quotient + fma(quotient, -(2.0**-98), correction))
         chunk.refused[i] |= doubt | (bits_of(power) | bits_of(9e22 - high)) >> 63
         values[i] = with_sign(value, chunk.negative[i])
-        whole: cython.bint = (power == 1) & (high <= 2.0**64)
+        points &= chunk.has_point[i]
+    for i in range(0 if points else count):
+        whole: cython.bint = (chunk.power[i] == 1) & (chunk.high[i] <= 2.0**64)
         low: word = bits_of(chunk.rest[i] if whole else 0) & ~chunk.has_point[i]
         chunk.low[i] = with_sign(double_of(low), chunk.negative[i])
         lost |= low << 1

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Mapping
 
 import cython
-from cython.cimports.libc.string import memchr, memcmp
+from cython.cimports.libc.string import memchr, memcmp, memcpy
 from cython.cimports.streamfit._kernel.bits import (
     CR,
     GOLDEN,
@@ -97,20 +97,23 @@ class Sieve:
         row_marks: cython.p_const_int = self.splitter.row_marks + row
         width: cython.Py_ssize_t = self.width
         aligned: cython.bint = self.splitter.separator < 0
-        labelled: cython.int = self.label_places[0]
-        plain: cython.bint = not aligned and (labelled < 0 or self.label_places[1] < 0)
+        openings: cython.p_const_uchar = cython.address(self.openings[0])
+        label: cython.int = self.label_places[0]
+        sure: cython.Py_ssize_t = 0
+        if self.splitter.all_numeric and self.splitter.common_width == width:
+            if label < 0:
+                sure = stop - row
+            elif self.label_places[1] < 0:
+                while sure < stop - row:
+                    at: cython.p_const_uchar = text + 1 + (marks + label)[row_marks[sure]]
+                    if openings[_opening(at + 1)] if at[0] <= QUOTE else openings[_opening(at)]:
+                        break
+                    sure += 1
+            memcpy(rows, row_marks, 4 * sure)
         i: cython.Py_ssize_t
-        for i in range(stop - row):
+        for i in range(sure, stop - row):
             first: cython.int = row_marks[i]
             rows[i] = first
-            if plain and row_marks[i + 1] - first == width:
-                at: cython.p_const_uchar = text + marks[first] + 1
-                at += (at[0] == QUOTE) | (at[0] == ord("-"))
-                label: cython.p_const_uchar = text + marks[first + max(labelled, 0)] + 1
-                if is_digit(at[0]) and (
-                    labelled < 0 or not self.openings[_opening(label + (label[0] <= QUOTE))]
-                ):
-                    continue
             count: cython.Py_ssize_t = (
                 self.splitter.cell_count(row + i) if aligned else row_marks[i + 1] - first
             )
@@ -126,7 +129,7 @@ class Sieve:
         """A quick look at a row of the usual width: false only if it is no totals row or header."""
         text: cython.p_const_uchar = self.splitter.text
         at: cython.p_const_uchar = text + marks[0] + 1
-        if not is_digit(at[0]):
+        if not is_digit(at[at[0] == QUOTE]):
             end: cython.p_const_uchar = text + marks[self.width]
             while at < end and (at[0] <= QUOTE or at[0] == self.splitter.separator):
                 at += 1

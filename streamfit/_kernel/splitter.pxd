@@ -14,6 +14,8 @@ cdef class Splitter:
     cdef int* marks
     cdef int* row_marks
     cdef Py_ssize_t rows
+    cdef Py_ssize_t common_width  # the cells in every row, or 0 if rows differ
+    cdef bint all_numeric  # whether every row is known to start with a number
     cdef bint hides_lines
     cdef bint in_quote
 

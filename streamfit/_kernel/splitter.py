@@ -80,6 +80,14 @@ def _count_line_ends(flags: cython.p_uchar, size: cython.Py_ssize_t) -> cython.P
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def _starts_number(byte: cython.uchar) -> cython.uchar:
+    return cython.cast(cython.uchar, byte - ord("-")) <= ord("9") - ord("-")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def _ends_line(text: cython.p_uchar, i: cython.Py_ssize_t) -> cython.uchar:
     return (text[i] == LF) | ((text[i] == CR) & (text[i + 1] != LF))
 
@@ -188,6 +196,7 @@ class Splitter:
 
     def split(self, size: cython.Py_ssize_t) -> cython.void:
         memset(self.text + size, 0, MARGIN)
+        self.text[size] = ord("0")  # so that the row after the last does not count against `all_numeric`
         self.hides_lines = self.in_quote = False
         count: cython.Py_ssize_t = self._mark(size, self._classify(size))
         if count < 0:
@@ -209,10 +218,10 @@ class Splitter:
             rows += 1
             row_marks[rows] = mark
             mark += width
-        self.rows = rows
+        self.rows, self.common_width = rows, width
         if rows == _count_line_ends(flags, size):
             return
-        rows = 0
+        rows = self.common_width = 0
         for mark in range(1, count):
             row_marks[rows + 1] = mark
             rows += flags[marks[mark]] >> 1
@@ -245,8 +254,10 @@ class Splitter:
         seen: cython.uchar = 0
         flag: cython.uchar
         i: cython.Py_ssize_t
+        odd: cython.uchar = self.separator < 0 or not _starts_number(text[0])
         if self.separator >= 0:
             for i in range(size):
+                odd |= _ends_line(text, i) & (_starts_number(text[i + 1]) ^ 1)
                 flag = (text[i] == separator) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
                 flags[i] = flag
                 seen |= flag
@@ -257,6 +268,7 @@ class Splitter:
                 flags[i] = flag
                 seen |= flag
         memset(flags + size, 0, 64)
+        self.all_numeric = not odd
         return seen >= 4
 
     def _mark(self, size: cython.Py_ssize_t, quotes: cython.bint) -> cython.Py_ssize_t:

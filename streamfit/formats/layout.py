@@ -190,7 +190,7 @@ def _choose(table: Structure, request: Request, need_x: bool) -> Choice:
 def _fewest_cells(table: Structure, last_wanted: int) -> int:
     """A short row is a reading only if what it lacks cannot have shifted or cut a wanted cell."""
     width = len(table.kinds)
-    lengths = Counter(len(row.cells) for row in table.rows if len(row.cells) > last_wanted)
+    lengths = Counter([len(row.cells) for row in table.rows if len(row.cells) > last_wanted])
     short = sum(count for length, count in lengths.items() if length < width)
     # Some programs leave out empty cells at the end of a row. Between aligned columns any cell may be gone.
     habit = short > 1 and 5 * short > lengths.total()

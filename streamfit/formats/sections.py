@@ -44,7 +44,8 @@ def table_start(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | 
 
 def _headings(rows: Sequence[Row]) -> list[tuple[int, int]]:
     """Where each of the first runs of lines of names starts, and the row of values that follows it."""
-    wordy = [index for index, row in enumerate(rows) if not _NUMBER_FIRST.search("\0" + "\0".join(row.cells))]
+    wordy = [index for index, row in enumerate(rows) if not row.cells[0][:1].isdigit()]
+    wordy = [index for index in wordy if not _NUMBER_FIRST.search("\0".join(rows[index].cells))]
     names = [index for index in wordy[:300] if _is_names(rows[index])]
     headings = []
     for _, run in itertools.groupby(enumerate(names), lambda pair: pair[1] - pair[0]):

@@ -63,7 +63,7 @@ def splitter(separator: str, multiline: bool = True) -> Splitter:
 
 
 def split(data: bytes, separator: str, encoding: str, most: int = 1 << 30) -> list[Row]:
-    return list(map(Row._make, splitter(separator).table(data, most, encoding)))
+    return [tuple.__new__(Row, row) for row in splitter(separator).table(data, most, encoding)]
 
 
 def spread(items: Sequence[_T], count: int) -> Sequence[_T]:
@@ -149,7 +149,7 @@ def find_separator(data: bytes, encoding: str) -> str:
 
 
 def _try(data: bytes, separator: str, encoding: str) -> _Trial | None:
-    rows = [row for row in split(data, separator, encoding, 1000) if any(row.cells)]
+    rows = [row for row in split(data, separator, encoding, 500) if any(row.cells)]
     # A line of words alone tells nothing about the separator.
     tested = [row for row in spread(rows, 30) if row.has_digit]
     tested = [row for row in tested if not row.is_comment] or tested
