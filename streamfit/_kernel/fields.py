@@ -5,6 +5,7 @@ is malformed. No value is converted here: that is left to the cell rules that al
 """
 
 import cython
+from cython import Py_ssize_t, p_const_uchar
 from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.string import memcmp, memcpy
 from cython.cimports.streamfit._kernel.escapes import unescape_influx, unescape_json
@@ -19,10 +20,6 @@ from cython.cimports.streamfit._kernel.fields import (
     Form,
     Record,
 )
-
-Bytes = cython.typedef(cython.p_const_uchar)
-Size = cython.typedef(cython.Py_ssize_t)
-Fields = cython.typedef(cython.pointer[Record])
 
 # For each byte, a bit for each kind of run that it continues.
 _RUNS = cython.declare(cython.uchar[256])
@@ -40,7 +37,7 @@ for _byte in range(256):
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _after(p: Bytes, run: cython.int) -> Bytes:
+def _after(p: p_const_uchar, run: cython.int) -> p_const_uchar:
     while _RUNS[p[0]] & run:
         p += 1
     return p
@@ -50,7 +47,9 @@ def _after(p: Bytes, run: cython.int) -> Bytes:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _after_escaped(p: Bytes, run: cython.int, form: cython.pointer[Form], escaped: Form) -> Bytes:
+def _after_escaped(
+    p: p_const_uchar, run: cython.int, form: cython.pointer[Form], escaped: Form
+) -> p_const_uchar:
     form[0] = PLAIN
     p = _after(p, run)
     while p[0] == ord("\\") and p[1] != ord("\n"):
@@ -62,7 +61,7 @@ def _after_escaped(p: Bytes, run: cython.int, form: cython.pointer[Form], escape
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def copy_plain(text: Bytes, size: Size, form: Form, out: cython.p_uchar) -> Size:
+def copy_plain(text: p_const_uchar, size: Py_ssize_t, form: Form, out: cython.p_uchar) -> Py_ssize_t:
     if form == JSON_ESCAPED:
         return unescape_json(text, size, out)
     if form == INFLUX_ESCAPED:
@@ -73,7 +72,14 @@ def copy_plain(text: Bytes, size: Size, form: Form, out: cython.p_uchar) -> Size
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def _list(record: Fields, name: Bytes, name_size: Size, text: Bytes, size: Size, form: Form) -> cython.void:
+def _list(
+    record: cython.pointer[Record],
+    name: p_const_uchar,
+    name_size: Py_ssize_t,
+    text: p_const_uchar,
+    size: Py_ssize_t,
+    form: Form,
+) -> cython.void:
     plain = bytearray(size)
     del plain[copy_plain(text, size, form, plain) :]
     cython.cast(list, record.listing).append((name[:name_size], bytes(plain)))
@@ -83,7 +89,14 @@ def _list(record: Fields, name: Bytes, name_size: Size, text: Bytes, size: Size,
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _offer(record: Fields, name: Bytes, name_size: Size, text: Bytes, size: Size, form: Form) -> cython.void:
+def _offer(
+    record: cython.pointer[Record],
+    name: p_const_uchar,
+    name_size: Py_ssize_t,
+    text: p_const_uchar,
+    size: Py_ssize_t,
+    form: Form,
+) -> cython.void:
     slot: cython.int
     if not (record.name_sizes >> (name_size & 63)) & 1 or name_size >= LONGEST_PATH:
         return
@@ -102,8 +115,8 @@ def _offer(record: Fields, name: Bytes, name_size: Size, text: Bytes, size: Size
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _same(one: Bytes, other: Bytes, size: Size) -> cython.bint:
-    i: Size
+def _same(one: p_const_uchar, other: p_const_uchar, size: Py_ssize_t) -> cython.bint:
+    i: Py_ssize_t
     for i in range(size):  # names are too short to repay a call of memcmp
         if one[i] != other[i]:
             return False
@@ -114,7 +127,9 @@ def _same(one: Bytes, other: Bytes, size: Size) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _extend(record: Fields, prefix: Size, key: Bytes, size: Size, form: Form) -> Size:
+def _extend(
+    record: cython.pointer[Record], prefix: Py_ssize_t, key: p_const_uchar, size: Py_ssize_t, form: Form
+) -> Py_ssize_t:
     """Puts `key` after the first `prefix` bytes of the path. A path that is too long matches nothing."""
     if prefix + size + 1 >= LONGEST_PATH:
         return LONGEST_PATH
@@ -128,9 +143,11 @@ def _extend(record: Fields, prefix: Size, key: Bytes, size: Size, form: Form) ->
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _json_scalar(record: Fields, p: Bytes, name: Bytes, name_size: Size) -> Bytes:
+def _json_scalar(
+    record: cython.pointer[Record], p: p_const_uchar, name: p_const_uchar, name_size: Py_ssize_t
+) -> p_const_uchar:
     form: Form = PLAIN
-    end: Bytes
+    end: p_const_uchar
     if p[0] == ord('"'):
         end = _after_escaped(p + 1, 2, cython.address(form), JSON_ESCAPED)
         if end[0] != ord('"'):
@@ -138,7 +155,7 @@ def _json_scalar(record: Fields, p: Bytes, name: Bytes, name_size: Size) -> Byte
         _offer(record, name, name_size, p + 1, end - p - 1, form)
         return end + 1
     end = _after(p, 4)
-    size: Size = end - p
+    size: Py_ssize_t = end - p
     if size == 0:
         return cython.NULL
     if p[0] > ord("9"):
@@ -156,15 +173,17 @@ def _json_scalar(record: Fields, p: Bytes, name: Bytes, name_size: Size) -> Byte
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _json_members(record: Fields, p: Bytes, prefix: Size, depth: cython.int) -> Bytes:
+def _json_members(
+    record: cython.pointer[Record], p: p_const_uchar, prefix: Py_ssize_t, depth: cython.int
+) -> p_const_uchar:
     """Reads the object or array at `p`. Items are named by their index, as in `values.0`."""
     is_object: cython.bint = p[0] == ord("{")
     closer: cython.uchar = p[0] + 2
     digits = cython.declare(cython.char[16])
     place: cython.int = depth == 0  # in a line that is an array they are columns, which count from 1
     form: Form = PLAIN
-    name: Bytes
-    size: Size
+    name: p_const_uchar
+    size: Py_ssize_t
     p = _after(p + 1, 1)
     if p[0] == closer:
         return p + 1
@@ -184,7 +203,7 @@ def _json_members(record: Fields, p: Bytes, prefix: Size, depth: cython.int) -> 
         else:
             size = snprintf(digits, 16, b"%d", place)
             place += 1
-            name = cython.cast(Bytes, digits)
+            name = cython.cast(p_const_uchar, digits)
         nested: cython.bint = p[0] == ord("{") or p[0] == ord("[")
         if prefix or nested or form != PLAIN:
             size = _extend(record, prefix, name, size, form)
@@ -204,7 +223,7 @@ def _json_members(record: Fields, p: Bytes, prefix: Size, depth: cython.int) -> 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_json(record: Fields, p: Bytes) -> Bytes:
+def read_json(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uchar:
     if p[0] != ord("{") and p[0] != ord("["):
         return cython.NULL
     p = _json_members(record, p, 0, 0)
@@ -218,23 +237,23 @@ def read_json(record: Fields, p: Bytes) -> Bytes:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _influx_member(record: Fields, p: Bytes, is_field: cython.bint) -> Bytes:
+def _influx_member(record: cython.pointer[Record], p: p_const_uchar, is_field: cython.bint) -> p_const_uchar:
     form: Form = PLAIN
-    name: Bytes = p
+    name: p_const_uchar = p
     p = _after_escaped(p, 8, cython.address(form), INFLUX_ESCAPED)
-    name_size: Size = p - name
+    name_size: Py_ssize_t = p - name
     if p[0] != ord("=") or name_size == 0:
         return cython.NULL
     if form != PLAIN:
         name_size = _extend(record, 0, name, name_size, form)
         name = record.path
-    text: Bytes = p + 1
+    text: p_const_uchar = p + 1
     if is_field and text[0] == ord('"'):
         p = _after_escaped(text + 1, 2, cython.address(form), INFLUX_ESCAPED)
         _offer(record, name, name_size, text + 1, p - text - 1, form)
         return p + 1 if p[0] == ord('"') else cython.NULL
     p = _after_escaped(text, 8, cython.address(form), INFLUX_ESCAPED)
-    size: Size = p - text
+    size: Py_ssize_t = p - text
     if size == 0:
         return cython.NULL
     if is_field:
@@ -251,13 +270,13 @@ def _influx_member(record: Fields, p: Bytes, is_field: cython.bint) -> Bytes:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_influx(record: Fields, p: Bytes) -> Bytes:
+def read_influx(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uchar:
     measurement: cython.p_const_char = b"measurement"
     time: cython.p_const_char = b"time"
     form: Form = PLAIN
-    start: Bytes = p
+    start: p_const_uchar = p
     p = _after_escaped(p, 8, cython.address(form), INFLUX_ESCAPED)
-    _offer(record, cython.cast(Bytes, measurement), 11, start, p - start, form)
+    _offer(record, cython.cast(p_const_uchar, measurement), 11, start, p - start, form)
     while p != cython.NULL and p[0] == ord(","):
         p = _influx_member(record, p + 1, False)
     if p == cython.NULL or p[0] != ord(" "):
@@ -270,7 +289,7 @@ def read_influx(record: Fields, p: Bytes) -> Bytes:
     start = _after(p, 1)
     p = _after(start, 4)
     if p != start:
-        _offer(record, cython.cast(Bytes, time), 4, start, p - start, PLAIN)
+        _offer(record, cython.cast(p_const_uchar, time), 4, start, p - start, PLAIN)
     p = _after(p, 1)
     return p if p[0] == ord("\n") else cython.NULL
 
@@ -287,7 +306,7 @@ def _is_digit(byte: cython.uchar) -> cython.bint:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _value_goes_on(p: Bytes) -> cython.bint:
+def _value_goes_on(p: p_const_uchar) -> cython.bint:
     """Whether `p` is at a decimal comma, or at the space between a date and its time of day."""
     if (p[0] != ord(",") and p[0] != ord(" ")) or not _is_digit(p[1]):
         return False
@@ -297,17 +316,17 @@ def _value_goes_on(p: Bytes) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_pairs(record: Fields, p: Bytes) -> Bytes:
-    name: Bytes = p
+def read_pairs(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uchar:
+    name: p_const_uchar = p
     pairs: cython.int = 0
     may_be_unit: cython.bint = False  # of the words after a value, all but the last are its unit
     while p[0] != ord("\n"):
         if p[0] in b":=":
             name = _after(name, 1)
-            size: Size = p - name
+            size: Py_ssize_t = p - name
             while size > 0 and name[size - 1] == ord(" "):
                 size -= 1
-            text: Bytes = _after(p + 1, 1)
+            text: p_const_uchar = _after(p + 1, 1)
             p = _after(text, 16)
             while _value_goes_on(p):
                 p = _after(p + 1, 16)

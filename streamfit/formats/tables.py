@@ -77,9 +77,11 @@ class Parquet(_FileTable):
     def read(self, piece: range | None, leaves: Sequence[Leaf]) -> Iterator[list[Any]]:
         import pyarrow.parquet as pq
 
+        # Reading a group's column in one go is quickest, but a huge one has to come through a buffer.
+        buffer = 2**22 if max(self._sizes, default=0) > 2**26 else 0
         with self._open() as stream:
             file = pq.ParquetFile(
-                stream, buffer_size=2**22, pre_buffer=False, page_checksum_verification=True
+                stream, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
             )
             names = [leaf.name for leaf in leaves]
             for group in range(len(self._sizes)) if piece is None else piece:

@@ -17,7 +17,7 @@ from streamfit.views.progress import progress_bar
 try:
     import cloudpickle
     from distributed import Client, KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 except ImportError as error:
     raise MissingPackageError("a cluster needs Dask: run `pip install 'streamfit[dask]'`") from error
 
