@@ -38,17 +38,21 @@ cdef inline Pair cancel(Pair a, Pair b) noexcept nogil:
     cdef bint is_noise = fabs(rest.hi) <= 1e-29 * fabs(a.hi)
     return pair(0 if is_noise else rest.hi, 0 if is_noise else rest.lo)
 
+cdef inline double product(double a, double b) noexcept nogil:
+    # GCC 12's vectoriser fuses a plain a * b into a following sum even with -ffp-contract=off.
+    return fma(a, b, 0)
+
 cdef inline Pair times(Pair a, Pair b) noexcept nogil:
-    cdef double hi = a.hi * b.hi
+    cdef double hi = product(a.hi, b.hi)
     return pair(hi, fma(a.lo, b.hi, fma(a.hi, b.lo, fma(a.hi, b.hi, -hi))))
 
 cdef inline Pair scaled(Pair a, double factor) noexcept nogil:
-    cdef double hi = a.hi * factor
+    cdef double hi = product(a.hi, factor)
     return pair(hi, fma(a.lo, factor, fma(a.hi, factor, -hi)))
 
 cdef inline Pair over(Pair a, Pair b) noexcept nogil:
     cdef double inverse = 1 / b.hi
-    cdef double hi = a.hi * inverse
+    cdef double hi = product(a.hi, inverse)
     return tidy(hi, (fma(-hi, b.hi, a.hi) + fma(-hi, b.lo, a.lo)) * inverse)
 
 cdef inline double rounded(Pair a) noexcept nogil:
