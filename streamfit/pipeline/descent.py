@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streamfit._kernel.cholesky import upper_factor
+from streamfit._kernel.solution import Solution
 from streamfit.batch import Batch, Floats
 from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
@@ -123,4 +123,4 @@ def _factor(shares: list[Accumulator | None]) -> Floats | None:
         if total is None or share is None:
             return None
         total.merge(share)
-    return None if total is None else upper_factor(total)
+    return None if total is None else Solution(total, False, 0.0).cholesky()

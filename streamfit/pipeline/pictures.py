@@ -14,10 +14,11 @@ from streamfit.batch import Batch, Column, Floats
 from streamfit.errors import UsageError
 from streamfit.inference.fit import Fit
 from streamfit.inference.report import equation, number
+from streamfit.inference.terms import SECONDS_PER
 from streamfit.pipeline.spill import Rows, Spill
 from streamfit.threads import cores
 from streamfit.views import picture
-from streamfit.views.groups import keys_in_order
+from streamfit.views.groups import keys_in_order, natural_unit
 from streamfit.views.picture import Band, Density, Extent, Line, Panel, Points
 
 Predictor = Callable[[list[Column]], Any]
@@ -179,7 +180,15 @@ def _line(fit: Fit, data: Points | Density, has_own_errors: bool) -> Line:
 
 
 def _title(fit: Fit) -> str:
-    return equation(fit) if _is_defined(fit) else f"{fit.target} against {fit.names[0]}"
+    """The equation of a line in time is about 1970, so its rate says more."""
+    if not _is_defined(fit) or (fit.times[0] and not fit.is_line and fit.method != "curve"):
+        return f"{fit.target} against {', '.join(fit.names)}"
+    return f"{fit.target}: {_rate(fit)}" if fit.is_line and fit.times[0] else equation(fit)
+
+
+def _rate(fit: Fit) -> str:
+    unit = fit.per or natural_unit([fit])
+    return f"{fit.slope * SECONDS_PER[unit]:+.4g} per {unit}" if unit else f"slope {fit.slope:.4g}"
 
 
 def _caption(fit: Fit) -> str:
@@ -188,14 +197,13 @@ def _caption(fit: Fit) -> str:
         return f"{facts[0]} · {fit.status}"
     if fit.method == "curve":
         facts += [f"{term.name} = {term.estimate:.4g}" for term in fit.terms]
-    elif fit.is_line and (fit.times[0] or fit.per):
-        facts.append(f"{fit.rate:+.4g} per {fit.per or 'second'}")
-    elif fit.is_line and fit.group:
-        facts.append(f"slope {fit.slope:.4g}")
+        facts += [f"x in {fit.details['per']}s"] if "per" in fit.details else []
+    elif fit.is_line and (fit.group or (fit.per and not fit.times[0])):
+        facts.append(_rate(fit))
     if "mswd" in fit.details:
-        facts.append(f"MSWD {fit.details['mswd']:.3g}")
-    elif math.isfinite(fit.r2):
-        facts.append(f"R² {fit.r2:.4f}")
-    if not fit.group and math.isfinite(fit.residual_std) and "mswd" not in fit.details:
-        facts.append(f"residual deviation {number(fit.residual_std, 3)}")
-    return " · ".join(facts)
+        facts.append(f"MSWD {number(fit.details['mswd'], 3)}")
+    else:
+        facts += [f"R² {fit.r2:.4f}"] * math.isfinite(fit.r2)
+        if not fit.group and math.isfinite(fit.residual_std):
+            facts.append(f"residual deviation {number(fit.residual_std, 3)}")
+    return " · ".join(fact.replace(" ", "\N{NO-BREAK SPACE}") for fact in facts)

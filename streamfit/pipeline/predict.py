@@ -119,9 +119,7 @@ class Predictor:
         return [
             *[f"Extrapolated {outside:,} of {rows:,} rows: they lie outside the fitted range."]
             * bool(outside),
-            *[
-                f"No prediction for {unknown:,} of {rows:,} rows: x is missing, or the group has no fit."
-            ]
+            *[f"No prediction for {unknown:,} of {rows:,} rows: x is missing, or the group has no fit."]
             * bool(unknown),
             *[f"Skipped {tally.bad:,} bad row{'s' * (tally.bad > 1)}."] * bool(tally.bad),
         ]

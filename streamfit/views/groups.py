@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from streamfit.inference.terms import SECONDS_PER
 from streamfit.terminal import printable
 
 _MEASURED_ROWS = 1000
+_DIGITS = re.compile(r"\d+")
 _EQUATION = "fitted curve"
 
 
@@ -24,7 +26,7 @@ def keys_in_order(fits: Mapping[Any, Fit]) -> list[Any]:
 
     def rank(key: Any) -> str:
         texts = map(str, key if isinstance(key, tuple) else [key])
-        return "\0".join(text.zfill(20) if text.isdigit() else text.casefold() for text in texts)
+        return "\0".join(_DIGITS.sub(lambda run: run[0].zfill(20), text.casefold()) for text in texts)
 
     return sorted(fits, key=rank)
 
@@ -37,7 +39,7 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
         yield "There are no rows to fit."
         return
     first = max(head, key=lambda fit: fit.status == "ok")
-    per = first.per or _natural_unit(head)
+    per = first.per or natural_unit(head)
     equations = {fit.details["equation"] for fit in head if "equation" in fit.details}
     titles = [title for title, _ in _cells(first, per) if title != _EQUATION or len(equations) > 1]
 
@@ -73,7 +75,7 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
     yield from map(printable, first.notes)
 
 
-def _natural_unit(fits: list[Fit]) -> str | None:
+def natural_unit(fits: list[Fit]) -> str | None:
     """The longest unit of time that some group spans twice, if x is a time."""
     spans = [fit.ranges[0][1] - fit.ranges[0][0] for fit in fits if fit.times[0] and fit.n]
     fitting = [unit for unit, seconds in SECONDS_PER.items() if spans and max(spans) >= 2 * seconds]

@@ -20,6 +20,7 @@ Extent = tuple[float, float]
 _KINDS = (".png", ".svg", ".pdf")
 _DATA, _LINE, _INK, _FAINT = "#2b6cb0", "#d9480f", "#22272e", "#5c6670"
 _SHADES = ["#9cc3e6", "#4a8fd0", "#1f5596", "#0a2148"]
+_DATE_FORMATS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]
 _DAY = 86_400
 
 
@@ -82,24 +83,35 @@ def draw(panels: Sequence[Panel], target: Any, heading: str | None = None) -> No
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    rows, columns = _arrangement(len(panels))
-    size = (8.0, 5.6) if heading is None else (max(3.3 * columns, 7), 2.8 * rows + 0.9)
-    figure = Figure(size, dpi=150 if len(panels) <= 9 else 100, layout="constrained", facecolor="white")
-    with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "text.usetex": False}):
+    with (
+        rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "text.usetex": False}),
+        replacing(target) as file,
+    ):
+        figure = Figure((8.0, 5.6), dpi=150 if len(panels) <= 9 else 100, facecolor="white")
         if heading is None:
+            figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.08, hspace=0)
             top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
             _draw_panel(panels[0], top, bottom, is_small=False)
         else:
-            tops = _draw_multiples(panels, figure, figure.add_gridspec(1)[0])
-            figure.suptitle(printable(heading), x=0.01, ha="left", **_style(13, _INK, weight="bold"))
-            _legend(
-                figure,
-                max(tops, key=lambda top: len(top.get_children())),
-                loc="outside lower center",
-                ncols=4,
-            )
-        with replacing(target) as file:
-            figure.savefig(file, format=Path(target).suffix[1:].lower())
+            _draw_sheet(panels, figure, heading)
+        figure.savefig(file, format=Path(target).suffix[1:].lower())
+
+
+def _draw_sheet(panels: Sequence[Panel], figure: Any, heading: str) -> None:
+    """Laid out in inches, since matplotlib's own layout takes seconds for dozens of panels."""
+    rows, columns = _arrangement(len(panels))
+    width, height = max(3.6 * columns + 0.5, 7), 3.0 * rows + 1.1
+    figure.set_size_inches(width, height)
+    margins = {
+        "left": 0.95 / width,
+        "right": 1 - 0.3 / width,
+        "top": 1 - 1.2 / height,
+        "bottom": 0.95 / height,
+    }
+    tops = _draw_multiples(panels, figure, figure.add_gridspec(1, **margins)[0])
+    title = _wrapped(heading, int(9 * width), 1)
+    figure.text(0.2 / width, 1 - 0.35 / height, title, **_style(13, _INK, weight="bold"))
+    _legend(figure, max(tops, key=lambda top: len(top.get_children())), loc="lower center", ncols=4)
 
 
 def _draw_on_axes(panels: Sequence[Panel], axes: Any, heading: str | None) -> None:
@@ -122,12 +134,13 @@ def _arrangement(count: int) -> tuple[int, int]:
 
 def _draw_multiples(panels: Sequence[Panel], figure: Any, place: Any) -> list[Any]:
     rows, columns = _arrangement(len(panels))
-    grid = place.subgridspec(2 * rows, columns, height_ratios=(3, 1) * rows)
+    grid = place.subgridspec(rows, columns, wspace=0.22, hspace=0.52)
     tops = []
     for i, panel in enumerate(panels):
         row, column = divmod(i, columns)
-        tops.append(figure.add_subplot(grid[2 * row, column]))
-        bottom = figure.add_subplot(grid[2 * row + 1, column], sharex=tops[-1])
+        pair = grid[row, column].subgridspec(2, 1, height_ratios=(3, 1), hspace=0.12)
+        tops.append(figure.add_subplot(pair[0]))
+        bottom = figure.add_subplot(pair[1], sharex=tops[-1])
         _draw_panel(panel, tops[-1], bottom, is_small=True)
         if column:
             tops[-1].set_ylabel("")
@@ -156,7 +169,7 @@ def _draw_panel(panel: Panel, top: Any, bottom: Any, is_small: bool) -> None:
             axis.get_offset_text().set(color=_FAINT, size=size - 1)
     top.tick_params(labelbottom=False)
     top.xaxis.get_offset_text().set_visible(False)
-    top.locator_params(nbins=4 if is_small else 7)
+    top.locator_params(nbins=5 if is_small else 8)
     bottom.locator_params(axis="y", nbins=3)
 
     _draw_cloud(top, panel.data, place, is_small)
@@ -179,19 +192,27 @@ def _draw_panel(panel: Panel, top: Any, bottom: Any, is_small: bool) -> None:
     if panel.is_time:
         ticks: Any = dates.AutoDateLocator("UTC", 2 if is_small else 4, 5 if is_small else 9)  # type: ignore
         bottom.xaxis.set_major_locator(ticks)
-        bottom.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks, "UTC"))  # type: ignore
+        bottom.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks, "UTC", _DATE_FORMATS))  # type: ignore
 
     width = int(top.bbox.width / top.figure.dpi * 11)
-    caption = _wrapped(panel.caption, width * 3 // 2 if is_small else width * 4 // 3, 2)
-    top.annotate(caption, (0, 1), (0, 14), "axes fraction", "offset points", **_style(size - 1, _FAINT))
-    pad = 18 + 1.2 * size * (caption.count("\n") + 1)
+    caption = _wrapped(panel.caption, width * 7 // 4 if is_small else width * 4 // 3, 2)
+    above = 14 if _has_offset(top) else 5
+    top.annotate(caption, (0, 1), (0, above), "axes fraction", "offset points", **_style(size - 1, _FAINT))
+    pad = above + 3 + 1.2 * size * (caption.count("\n") + 1)
     title = _wrapped(panel.title, width, 1 if is_small else 3)
     top.set_title(title, loc="left", y=1, pad=pad, **_style(size + 2, _INK, weight="bold"))
     top.set_ylabel(_wrapped(panel.y_label, 24 if is_small else 44, 2), **_style(size, _INK))
     bottom.set_ylabel("residual", **_style(size, _INK))
     bottom.set_xlabel(_wrapped(panel.x_label, width, 2), **_style(size, _INK))
-    if not is_small:
+    if panel.line and not is_small:
         _legend(top, top, loc=_emptiest_corner(panel))
+
+
+def _has_offset(axes: Any) -> bool:
+    """Whether a factor such as 1e9 stands above the y axis."""
+    formatter = axes.yaxis.get_major_formatter()
+    formatter.set_locs(axes.get_yticks())
+    return bool(formatter.get_offset())
 
 
 def _draw_cloud(axes: Any, cloud: Points | Density, place: Any, is_small: bool) -> None:
@@ -249,7 +270,7 @@ def _emptiest_corner(panel: Panel) -> str:
 def _legend(owner: Any, axes: Any, **placement: Any) -> None:
     handles, labels = axes.get_legend_handles_labels()
     order = sorted(range(len(labels)), key=lambda i: labels[i][0].isdigit())
-    style = {"fontsize": 8.5, "labelcolor": _FAINT, "frameon": False}
+    style = {"fontsize": 8.5, "labelcolor": _FAINT, "edgecolor": "#d9dee3", "framealpha": 0.85}
     owner.legend([handles[i] for i in order], [labels[i] for i in order], **style, **placement)
 
 
