@@ -175,13 +175,28 @@ class CellReader:
         return self._clock.to_utc(column, lanes[2] == 0, codes) if self._clock else column
 
 
+class Keys(list[Hashable]):
+    """The keys so far. Between batches, a caller that needs them no longer may have them start afresh."""
+
+    def __init__(self, sources: Sequence[Any]) -> None:
+        self._sources = sources
+
+    def forget(self) -> None:
+        for holder in (self, *self._sources):
+            holder.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 class KeyReader:
     """Numbers the groups that `width` columns of UTF-8 strings make, in order of first appearance."""
 
     def __init__(self, width: int, encoding: str = "utf-8", tables: Sequence[KeyTable] = ()) -> None:
-        self.keys: list[Hashable] = []
         self._tables = list(tables) or [KeyTable() for _ in range(width + (width > 1))]
-        self._texts: list[list[Any]] = [[] for _ in range(width)] if width > 1 else [self.keys]
+        parts: list[list[Any]] = [[] for _ in range(width if width > 1 else 0)]
+        self.keys = Keys([*self._tables, *parts])
+        self._texts = parts or [self.keys]
         self._encoding = encoding
 
     def read_buffers(self, columns: Sequence[tuple[Any, NDArray[Any]]]) -> Ints:

@@ -15,7 +15,7 @@ from streamfit.batch import Batch
 from streamfit.errors import DataError
 from streamfit.formats.cells import CellReader, KeyReader, Rule
 from streamfit.formats.layout import Layout
-from streamfit.formats.separators import splitter
+from streamfit.formats.separators import split, splitter
 from streamfit.limits import MAX_MAGNITUDE, MAX_ROW_BYTES, MAX_WEIGHT
 
 _BATCH_ROWS = 1 << 15
@@ -169,14 +169,16 @@ class Decoder:
     def _error(self, line: int, trouble: int, place: int, row: bytes) -> RowError:
         layout = self.layout
         text = _shown(row.decode(layout.codec, "replace").strip())
-        cells = splitter(layout.separator, not self._live).table(row + b"\n", 1, layout.codec)[0][2]
+        # Alone, a row with a stray quote has no end, unless it is taken as one line.
+        rows = split(row + b"\n", layout.separator, layout.codec, 1)
+        cells = (rows or splitter(layout.separator, False).table(row + b"\n", 1, layout.codec))[0][2]
         if trouble == Trouble.OTHER_HEADER:
             reason = f"a header with the columns in another order, {text}: give the joined files one by one"
         elif trouble == Trouble.CELL_COUNT:
             reason = f"{len(cells)} field{'s' * (len(cells) != 1)} where {layout.width} belong, in {text}"
         else:
             pick = layout.choice.numbers[place]
-            cell = _shown(" ".join(cells[position] for position in pick.positions))
+            cell = _shown(" ".join(cells[position] for position in pick.positions if position < len(cells)))
             reason = f"column {pick.name!r} holds {cell}, {_complaint(trouble, layout.rules[place], cell)}"
         if trouble < Trouble.MIDNIGHT and not (layout.skip_bad or self._live):
             reason += " (--skip-bad skips such rows)"

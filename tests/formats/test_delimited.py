@@ -189,6 +189,7 @@ def test_total_is_a_label_where_the_data_uses_it_as_one():
         ("x,y\n23:59:58,1\n23:59:59,2\n00:00:00,3\n", "line 4: .* pass midnight"),
         ("x;y\n" + "1;2,5\n" * 30_000 + "2;1.234\n", "line 30002: .* decimal comma"),
         ("x,y\n1,2\n2,3\n\nu,v\n7,8\n8,9\n", "line 5 starts a second table"),
+        ('x,y\n1,2\n2,3\n"4\n5,"6"\n', "line 4: 1 field"),
         ("x,y\n1,(2.5)\n2,3\n3,4\n", "line 2: column 'y'"),
         ("x,y\n1,2\n2,\uff13\n", "line 3: column 'y'"),
         ("x,y\n1,2,3\n2,3,4\n", "names 2 columns and the rows have 3"),
@@ -286,6 +287,15 @@ def test_random_bytes_give_rows_or_a_clear_error(seed):
             assert error.__class__.__module__.startswith("streamfit"), repr(text)
         else:
             assert len(rows) + decoder.bad + decoder.messages <= decoder.lines
+
+
+@pytest.mark.parametrize("by", [("k",), ("k", "x")])
+def test_keys_can_be_forgotten_between_batches(by):
+    decoder = Decoder(detect_layout(b"k,x,y\na,1,2\n", Request(x=("x",), y="y", by=by)), at_start=False)
+    first = drain(decoder, [b"a,1,2\nb,2,3\n"])
+    decoder.keys.forget()
+    assert drain(decoder, [b"b,2,3\n"]) == first[1:]
+    assert len(decoder.keys) == 1
 
 
 def test_many_keys_and_rows_cross_batches():
