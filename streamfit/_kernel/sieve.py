@@ -39,7 +39,7 @@ def _is_value(start: cython.p_const_uchar, size: cython.Py_ssize_t) -> cython.bi
     end: cython.p_const_uchar = start + size
     if says_nothing(start, end):
         return False
-    at: cython.p_const_uchar = start + (start[0] in b"+-#$")
+    at: cython.p_const_uchar = start + (start[0] in b'+-#$"')
     if is_digit(at[at[0] in b".,"]):
         letters: cython.int = 0
         spaces: cython.int = 0
