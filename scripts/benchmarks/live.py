@@ -80,7 +80,9 @@ def receiver(arguments):
         line = [f"{folder}/state" if part == "STATE" else str(part) for part in arguments]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             try:
-                ready = next(said for said in process.stderr if said.startswith((b"listening", b"subscribed")))
+                ready = next(
+                    said for said in process.stderr if said.startswith((b"listening", b"subscribed"))
+                )
                 yield process, int(ready.rpartition(b":")[2].partition(b"/")[0])
             finally:
                 process.kill()
@@ -231,7 +233,11 @@ def soak(bench):
             reader.join()
 
     work, third = f"watch, 1,000 clients and 10,000 series for {seconds:g} s", len(memory) // 3
-    yield Figure(f"{work}: readings lost", rounds * 10_000 - sum(json.loads(r)["rows"] for r in last), "rows", 0)
+    yield Figure(
+        f"{work}: readings lost", rounds * 10_000 - sum(json.loads(r)["rows"] for r in last), "rows", 0
+    )
     yield Figure(f"{work}: time between reports", float(np.median(np.diff(reports))), "s")
     yield Figure(f"{work}: peak memory", max(memory), "MB")
-    yield Figure(f"{work}: its growth in the last third", max(memory[-third:]) - max(memory[:-third]), "MB", 10)
+    yield Figure(
+        f"{work}: its growth in the last third", max(memory[-third:]) - max(memory[:-third]), "MB", 10
+    )

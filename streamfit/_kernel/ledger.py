@@ -60,6 +60,7 @@ class Intake:
     """
 
     holder: Model
+    batch: object
     rows: Rows
     codes: cython.const[cython.int][:]
     now: double
@@ -71,7 +72,7 @@ class Intake:
     expected = cython.declare(double, visibility="readonly")
 
     def __init__(self, prototype: Model, batch: Any, now: double, by_arrival: bint, progress: double) -> None:
-        self.holder = prototype.spawn()
+        self.holder, self.batch = prototype.spawn(), batch
         self.rows = self.holder.hold(batch)
         self.codes, self.now, self.by_arrival, self.progress = batch.codes, now, by_arrival, progress
         self.last = -1
@@ -89,6 +90,11 @@ class Intake:
         code: Py_ssize_t = -1
         entry: Entries = cython.NULL
         is_alike: bint = False
+        # A lone accumulator takes a whole batch several times quicker than row by row.
+        in_bulk: bint = len(models) == 1 and not (sigmas or model.spec.span or self.index)
+        in_bulk = in_bulk and models[0]._settled and models[0].times == model.times
+        if in_bulk:
+            models[0].add(self.batch, True)
         for index in range(self.index, rows.size):
             if self.codes[index] != code:
                 code = self.codes[index]
@@ -100,7 +106,7 @@ class Intake:
             if verdict != COUNTS:
                 entry.rows += verdict != REFUSED
                 entry.bad += verdict == REFUSED
-                model.missing += verdict == MISSING
+                model.missing += verdict == MISSING and not in_bulk
                 continue
             x: double = rows.row[0].hi / x_unit
             y: double = rows.row[rows.inputs - 1].hi
@@ -133,7 +139,8 @@ class Intake:
                     self.index = index
                     return True
                 entry.run = 0
-            model.push(rows.row, rows.w, rows.t)
+            if not in_bulk:
+                model.push(rows.row, rows.w, rows.t)
             if model.failed:
                 model.raise_if_failed()
         return False

@@ -1,8 +1,10 @@
 """`streamfit watch`."""
 
-import resource
+import gc
 import signal
 import sys
+import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import Any
@@ -60,16 +62,15 @@ def command(
 
     The MQTT login comes from STREAMFIT_MQTT_USERNAME and STREAMFIT_MQTT_PASSWORD.
     """
-    from streamfit.pipeline.live.watch import watch
-    from streamfit.views.feed import display
-    from streamfit.views.phrases import counts_text
-
-    _tune_process()
     with ExitStack() as stack:
+        signals = _Signals(stack)
+        from streamfit.pipeline.live.watch import watch
+        from streamfit.views.feed import display
+        from streamfit.views.phrases import summary_text
+
         feed = watch(*sources, **options, **asdict(request), log=_tell, keep_recent=bool(http), start=False)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                stack.callback(signal.signal, number, signal.signal(number, lambda *_: feed.stop()))
+        signals.send_to(feed.stop)
+        _tune_process()
         served = []
         if http:
             from streamfit.views.web import serve
@@ -83,10 +84,33 @@ def command(
                 show(snapshot)
     last = feed.latest()
     if as_json or not sys.stdout.isatty():
-        _tell(counts_text(last.totals))
+        _tell(summary_text(last))
     if not feed.was_stopped and not any(series.fit.status == "ok" for series in last.series):
         hint = ". Old lines have no time of arrival: name an x with -x" if last.totals.untimed else ""
         raise DataError(f"the feed ended with no line fitted{hint}")
+
+
+class _Signals:
+    """The first asks for the last report. One that comes over a second later will not wait for it."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._first = 0.0
+        self._stop: Callable[[], None] = lambda: None
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                stack.callback(signal.signal, number, signal.signal(number, self._handle))
+
+    def send_to(self, stop: Callable[[], None]) -> None:
+        self._stop = stop
+        if self._first:
+            stop()
+
+    def _handle(self, number: int, _: object) -> None:
+        self._first = self._first or time.monotonic()
+        if time.monotonic() - self._first > 1:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        self._stop()
 
 
 def _tell(message: str) -> None:
@@ -96,6 +120,10 @@ def _tell(message: str) -> None:
 
 
 def _tune_process() -> None:
+    import resource
+
+    # A report makes dozens of objects for each series, and none in a cycle.
+    gc.set_threshold(200_000)
     # After each read the loop has to win the interpreter back from whichever thread is writing a report.
     sys.setswitchinterval(0.0002)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from streamfit.inference.forecast import PAST, REACHES
 from streamfit.inference.snapshot import OK, STALE, Series, Snapshot
 from streamfit.terminal import printable
-from streamfit.views.phrases import counts_text, duration_text, forecast_text, rate_text, short
+from streamfit.views.phrases import counts_text, duration_text, forecast_text, rate_text, short, summary_text
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -69,7 +69,7 @@ def table(snapshot: Snapshot, width: int, height: int) -> "Table":
     lines_each = 1 if width >= 120 else 2
     shown = heapq.nsmallest(max(1, (height - 4) // lines_each), snapshot.series, key=lambda s: s.urgency)
     has_forecast = any(series.forecast for series in shown)
-    summary = [f"{datetime.fromtimestamp(snapshot.time):%H:%M:%S}", counts_text(snapshot.totals)]
+    summary = [f"{datetime.fromtimestamp(snapshot.time):%H:%M:%S}", summary_text(snapshot)]
     if len(shown) < len(snapshot.series):
         summary.append(f"{len(shown)} of {len(snapshot.series):,} series shown; --json gives all")
     if not shown:

@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from streamfit.inference.forecast import REACHES
-from streamfit.inference.snapshot import Counts, Series
+from streamfit.inference.snapshot import Counts, Series, Snapshot
 
 DAY = 86400
 
@@ -58,6 +58,11 @@ def counts_text(counts: Counts) -> str:
         for name, count in counts.to_dict().items()
         if count or name == "rows"
     )
+
+
+def summary_text(snapshot: Snapshot) -> str:
+    others = f", {snapshot.messages:,} other line{'s' * (snapshot.messages > 1)}"
+    return counts_text(snapshot.totals) + others * bool(snapshot.messages)
 
 
 def _when(x: float, reference: float, with_seconds: bool, today: str = "") -> str:

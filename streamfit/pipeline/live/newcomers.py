@@ -68,7 +68,7 @@ class Newcomers:
             else:
                 self._keep_as_header(channel, lines[:start])
                 channel.reader, channel.trial, channel.failures = reader, TRIAL_ROWS, 0
-                self._has_admitted = True
+                channel.date_order, self._has_admitted = reader.shape.layout.date_order, True
                 self._say_once(channel, reader.shape.describe())
                 return channel, data[place + start :], backlog
             place = end

@@ -125,7 +125,7 @@ class Readers:
             reader = self._by_look.get(_look(channel, header, lines, start))
             if reader and _has_same_fields(reader.shape, lines[start : lines.find(b"\n", start)]):
                 return reader, start
-        attempt = (bool(channel.topic), header, lines) if len(lines) < 1024 else None
+        attempt = (bool(channel.topic), channel.date_order, header, lines) if len(lines) < 1024 else None
         if attempt in self._failures:
             raise self._failures[attempt].with_traceback(None)
         for table in (self._by_shape, self._by_look, self._failures):

@@ -62,7 +62,7 @@ class Reporter:
         if settings.is_timed and by_arrival:
             if span or model.pending:
                 model.advance(datetime.fromtimestamp(now, UTC))
-        elif settings.is_timed and model.n and tracker.last not in (code, -1):
+        elif span and model.n and tracker.last not in (code, -1):
             # Other sensors' time has run on without this one, and their clock is ahead of its own.
             silence = max(
                 silence, min(tracker.progress - progress, tracker.models[tracker.last].now - model.now)

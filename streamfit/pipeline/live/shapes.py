@@ -73,7 +73,7 @@ def is_time_name(name: str) -> bool:
 
 def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settings) -> Shape:
     """Raises NoRowsYet if `lines` hold no reading, and another StreamfitError if they cannot be used."""
-    request = settings.request
+    request = replace(settings.request, date_order=settings.request.date_order or channel.date_order)
     dialect = {None: dialect_of(lines), "csv": None, "json": "jsonl"}.get(request.format, request.format)
     if not (request.encoding or (channel.is_local and not (header + lines).isascii())):
         request = replace(request, encoding="utf-8")  # one line is too little to guess another from

@@ -4,9 +4,11 @@ A step and the sources' places after it are saved in one record, so they can nev
 written once the journal would outgrow it, so the cost of saving follows the new data.
 """
 
+import glob
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -41,6 +43,7 @@ class Store:
             if os.path.exists(path):
                 self._resume()
             self._checkpoint()
+            _remove_drafts(Path(path).resolve())
         except BaseException:
             self._journal.close()
             raise
@@ -139,3 +142,9 @@ class Store:
         self._tracker.take_events()  # reported when they happened
         rows = int(self._tracker.entries["rows"].sum())
         self._warn(f"resumed from {self._path}, with {rows:,} rows so far")
+
+
+def _remove_drafts(state: Path) -> None:
+    """Those that `atomic.replacing` could not remove, because its process was killed."""
+    for draft in state.parent.glob(f".{glob.escape(state.name)}.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)

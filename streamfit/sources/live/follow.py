@@ -29,6 +29,7 @@ class FollowedFile(Source):
             self._position, self._checksum = mark["position"], mark["checksum"]
             self._lines.tail, self._lines.skipping = mark["tail"].encode("latin-1"), mark["skipping"]
             self._lines.channel.header = mark["header"].encode("latin-1")
+            self._lines.channel.date_order = mark["date_order"]
         try:
             self._descriptor = self._open()
             if not self._is_continued_by(self._descriptor):
@@ -59,6 +60,7 @@ class FollowedFile(Source):
                 "tail": self._lines.tail.decode("latin-1"),
                 "skipping": self._lines.skipping,
                 "header": self._lines.channel.header.decode("latin-1"),
+                "date_order": self._lines.channel.date_order,
             },
         )
 
@@ -124,7 +126,7 @@ class FollowedFile(Source):
 
     def _restart(self) -> None:
         self._lines.cut("the end of its file")
-        self._lines.channel = Channel(self._path, header=self._lines.channel.header, local=True)
+        self._lines.channel = self._lines.channel.successor()
         self._position = self._checksum = self._backlog_end = 0
 
     def _complain(self, problem: str) -> None:

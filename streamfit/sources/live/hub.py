@@ -28,16 +28,21 @@ class Closable(Protocol):
 class Channel:
     """A run of lines of one shape: a connection, a file, a topic or a UDP sender."""
 
-    __slots__ = ("failures", "header", "is_local", "label", "name", "peer", "reader", "topic", "trial")
-
-    def __init__(self, name: str, peer: str = "", topic: str = "", header: bytes = b"", local: bool = False):
+    def __init__(self, name: str, peer: str = "", topic: str = "", local: bool = False):
         self.name, self.peer, self.topic = name, peer or name, topic
         self.is_local = local
         """The user's own file or pipe, as opposed to whatever the network brings."""
-        self.header = header
+        self.header = b""
         """The lines above the first reading. This and the rest belong to whoever decodes."""
+        self.date_order: str | None = None
         self.reader: Any = None
         self.label = self.trial = self.failures = 0
+
+    def successor(self) -> "Channel":
+        """For after a reconnection or rotation, whose lines may rely on what came before them."""
+        channel = Channel(self.name, self.peer, self.topic, self.is_local)
+        channel.header, channel.date_order = self.header, self.date_order
+        return channel
 
 
 Piece = tuple[Channel, bytes, bool]

@@ -96,7 +96,7 @@ class Dialled(Source):
 
     def _on_link(self, link: Link) -> None:
         self._hub.warn(f"connected to {self._address.name}")
-        self._channel = Channel(self._channel.name, self._channel.peer, header=self._channel.header)
+        self._channel = self._channel.successor()
         # A port is opened in the middle of whatever the device is sending.
         lines = Lines(self._channel, self._hub, skipping=self._address.scheme == "serial")
         self._connection = Connection(link, lines, self._hub, self._on_loss)

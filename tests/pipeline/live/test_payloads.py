@@ -126,3 +126,27 @@ def test_a_duration_goes_by_the_time_where_x_is_something_else(fed):
     lines = "".join(f"2026-03-01T10:{i:02}:00Z,{i % 7},{(2 if i < 30 else 3) * (i % 7)}\n" for i in range(60))
     fit = fed(f"time,load,heat\n{lines}", x="load", y="heat", window="10min").series[0].fit
     assert (fit.n, fit.slope) == (10, 3)
+
+
+def test_a_header_in_another_order_is_obeyed_in_mid_stream(fed):
+    fit = fed("t,v\n1,10\n2,20\nv,t\n30,3\n40,4\n", x="t", y="v").series[0].fit
+    assert (fit.n, fit.slope, fit.bad) == (4, 10, 0)
+
+
+def test_a_banner_that_was_taken_for_a_reading_is_taken_back(running):
+    watch = running(listen="tcp://:0")
+    link = watch.connect()
+    link.send(b"Baud: 9600\n")
+    watch.counts(rows=1)
+    link.send(b"1,2\n2,4\n3,6\n")
+    fit = watch.counts(rows=4).series[0].fit
+    assert (fit.n, fit.slope, fit.target) == (3, 2, "y")
+
+
+def test_two_quantities_are_not_mixed_in_one_series(running):
+    watch = running(listen="tcp://:0")
+    watch.connect().send(b"temp:1\ntemp:2\ntemp:3\n")
+    watch.counts(rows=3)
+    watch.connect().send(b"hum:40\n")
+    assert watch.counts(bad=1).totals.rows == 3
+    watch.says("say which to fit")

@@ -164,3 +164,10 @@ def test_a_full_disk_keeps_the_checkpoint_and_saving_resumes(command, tmp_path):
     assert "saved again" in process.stderr.readline()
     process.kill()
     assert streamfit.load(state).n == 5000
+
+
+def test_the_order_of_day_and_month_outlives_a_restart(tmp_path):
+    (tmp_path / "log").write_text("day;v\n30/01/2026;1\n31/01/2026;2\n01/02/2026;3\n02/02/2026;4\n")
+    for _ in range(2):
+        last = finished(tmp_path / "log", state=tmp_path / "state", limit=2, per="day")
+    assert (last.series[0].fit.n, last.series[0].rate) == (4, pytest.approx(1))
