@@ -16,6 +16,7 @@ from streamfit.formats.cells import CellReader
 from streamfit.formats.request import Request
 from streamfit.formats.rules import infer_rule
 from streamfit.inference.crossing import search_crossing
+from streamfit.inference.deming import StraightLine
 from streamfit.inference.fit import Crossing, Fit
 from streamfit.pipeline.fitting import fits_of
 from streamfit.pipeline.parts import Tally
@@ -194,7 +195,13 @@ class Predictor:
         for column, (least, most) in zip(x, fit.ranges, strict=False):
             values = _seconds(column)
             outside |= (values < least) | (values > most)
-        return fit.predict(list(x)), *fit.interval(list(x), kind=self._kind), outside
+        prediction = fit.predict(list(x))
+        if fit.centre is None:
+            return prediction, *fit.interval(list(x), kind=self._kind), outside
+        # A line's interval follows from its centre, at a fraction of the cost of a solve for each row.
+        level = StraightLine(fit.centre._replace(y=0.0), 0.0, fit.terms[-1].stderr ** 2)
+        _, reach = dataclasses.replace(fit, surface=level).interval(list(x), kind=self._kind)
+        return prediction, prediction - reach, prediction + reach, outside
 
 
 def _solved(fit: Fit, y: float, kind: str) -> Crossing:
