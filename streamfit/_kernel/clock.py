@@ -5,6 +5,8 @@ A row more than `leap` from the latest time is held. If the next rows carry on f
 real and all of them are applied; if they return to the old time, it is counted as late and dropped.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import cython
@@ -158,7 +160,7 @@ class Clocked(Model):
             self.hold_back(slot + 2, slot[1].hi, slot[0])
         return state[6 + count * size :]
 
-    def _absorb_clock(self, other: "Clocked") -> None:
+    def _absorb_clock(self, other: Clocked) -> None:
         """Takes the later time. The other's held rows have no rows left to confirm them."""
         if other.started and not (self.started and minus(other.latest, self.latest).hi <= 0):
             self.latest, self.started = other.latest, True

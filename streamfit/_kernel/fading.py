@@ -5,6 +5,8 @@ The scale is a power of two, so it is exact, and no rounding builds up however l
 new rows outweigh old ones, the origin follows them.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import cython
@@ -120,7 +122,7 @@ class Fading(Clocked):
         now: Pair = self.latest if self.timed else exact(self.record.n - 1)
         return exp2(min(minus(now, self.horizon).hi / self.span, 400)) if self.factors[0] else 1, self.factors[1]
 
-    def _absorb(self, other: "Fading") -> None:
+    def _absorb(self, other: Fading) -> None:
         """Merges in a model of the same shape, which is spoilt by that."""
         spare: Fading = cython.cast(Fading, self.spawn())
         self._absorb_clock(other)

@@ -6,6 +6,8 @@ Arguments are converted first, and the change then happens with the GIL held and
 between, so threads that share a model never see half a row.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import cython
@@ -57,14 +59,14 @@ class Model:
         """Allocates an empty state."""
         return 0
 
-    def inherit(self, other: "Model") -> cython.int:
+    def inherit(self, other: Model) -> cython.int:
         """Takes over the settings of a model of the same class, but none of its rows."""
         self.spec, self.options, self.shape, self.unit = other.spec, other.options, other.shape, other.unit
         self.times, self.x_is_time, self.most_x = other.times, other.x_is_time, other.most_x
         self.settled, self.timed = other.settled, other.timed
         return self.setup()
 
-    def spawn(self) -> "Model":
+    def spawn(self) -> Model:
         model: Model = type(self).__new__(type(self))
         model.inherit(self)
         return model

@@ -6,6 +6,8 @@ the front. Suffix sums are kept only at every `block`-th row, and for each row o
 head is in, so they take O(√n) memory. All sums are brought up to date when they are read.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import cython
@@ -286,7 +288,7 @@ class Sliding(Clocked):
                 self.accept(row + 2, row[1].hi, row[0])
         self.raise_if_failed()
 
-    def _absorb(self, other: "Sliding") -> None:
+    def _absorb(self, other: Sliding) -> None:
         self._absorb_clock(other)
         rows = np.concatenate((self._rows(), other._rows()))
         self._refill(rows[np.lexsort((rows[:, 0, 1], rows[:, 0, 0]))])

@@ -26,7 +26,7 @@ from cython.cimports.streamfit._kernel.pair import (
     scaled,
     times,
 )
-from cython.cimports.streamfit._kernel.record import move_origin, scale
+from cython.cimports.streamfit._kernel.record import move_origin, pack, scale, unpack
 from cython.cimports.streamfit._kernel.rows import MISSING, Rows
 from cython.cimports.streamfit._kernel.shape import (
     MAX_WIDTH,
@@ -63,6 +63,7 @@ class Solution:
     record: Record
     meat: Record
     intercept: bint
+    ridge: double
     n = cython.declare(cython.longlong, visibility="readonly")
     rank = cython.declare(Py_ssize_t, visibility="readonly")
     decays = cython.declare(bint, visibility="readonly")
@@ -75,28 +76,24 @@ class Solution:
     hat_trace = cython.declare(double, visibility="readonly")
     """tr(A⁻¹B): the degrees of freedom that the fit takes from the residuals."""
 
-    def __cinit__(self, model: Model, intercept: bint, ridge: double) -> None:
+    def __cinit__(self, model: Model, intercept: bint, ridge: double, pickled: Any = None) -> None:
         self.model = model.spawn()
         self.shape = cython.address(self.model.shape)
         self.terms = self.shape.width - 1
-        self.intercept = intercept
+        self.intercept, self.ridge = intercept, ridge
         self.factor = new_factor(self.shape)
         self.record = cython.cast(Record, malloc(3 * bytes_of(self.shape)))
         if not self.record:
             raise MemoryError
-        copy(self.record, model.current(), self.shape)
-        self.mass = self.effective_rows = model.mass()
-        squared: Record = model.squared()
-        self.decays = squared != cython.NULL
-        if squared or ridge:
-            self.meat = nth(self.record, 1, self.shape)
-            copy(self.meat, squared if squared else self.record, self.shape)
-        if self.decays and self.mass:
-            unit, squares = model._decay()
-            scale(self.record, 1 / unit, self.shape)
-            scale(self.meat, 1 / unit**2, self.shape)
-            self.effective_rows = self.mass**2 / squares
-            self.mass /= unit
+        self.meat = nth(self.record, 1, self.shape)
+        if pickled is None:
+            self.freeze(model)
+        else:
+            record, meat, self.decays, self.mass, self.effective_rows = pickled
+            unpack(self.record, record, self.shape)
+            unpack(self.meat, meat, self.shape)
+        if not (self.decays or ridge):
+            self.meat = cython.NULL
         if not intercept:
             memset(self.factor.work, 0, self.shape.inputs * cython.sizeof(Pair))
             move_origin(self.record, self.factor.work, self.shape)
@@ -113,6 +110,24 @@ class Solution:
 
     def __dealloc__(self) -> None:
         free(self.record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        records = pack(self.record, self.shape), pack(self.meat if self.meat else self.record, self.shape)
+        return Solution, (self.model, self.intercept, self.ridge, (*records, self.decays, self.mass, self.effective_rows))
+
+    @cython.cfunc
+    def freeze(self, model: Model) -> cython.void:
+        """Copies the sums, with decay factors scaled so that a new row's is 1."""
+        self.decays = model.squared() != cython.NULL
+        self.mass = self.effective_rows = model.mass()
+        copy(self.record, model.current(), self.shape)
+        copy(self.meat, model.squared() if self.decays else self.record, self.shape)
+        if self.decays and self.mass:
+            unit, squares = model._decay()
+            scale(self.record, 1 / unit, self.shape)
+            scale(self.meat, 1 / unit**2, self.shape)
+            self.effective_rows = self.mass**2 / squares
+            self.mass /= unit
 
     @cython.cfunc
     def penalise(self, ridge: double) -> cython.void:

@@ -1,6 +1,8 @@
 # cython: infer_types=True
 """The model that keeps every row: one record."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import cython
@@ -74,7 +76,7 @@ class Sums(Model):
         return skipped.refused
 
     @cython.ccall
-    def _absorb(self, other: "Sums") -> cython.void:
+    def _absorb(self, other: Sums) -> cython.void:
         """Merges in a model of the same shape, which is spoilt by that."""
         spare: Sums = cython.cast(Sums, self.spawn())
         if other.record.n > 0 and not (self.settled and self.times == other.times):
