@@ -21,6 +21,8 @@ MAX_LIVE_LINE = 65_536
 MAX_CONNECTIONS = 4096
 MAX_SERIES = 100_000
 MAX_SERIES_NAME = 1024
+# One more client of the dashboard closes the oldest connection.
+MAX_HTTP_CONNECTIONS = 256
 MAX_EVENTS = 1000  # between two reports; older ones are only counted
 
 # One row of delimited text. A quote that never closes is noticed after this much.
