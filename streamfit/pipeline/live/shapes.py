@@ -100,9 +100,10 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
         layout = detect_layout(header + lines, request, need_x=False)
         if layout.codec != layout.encoding.removesuffix("-sig"):
             raise DataError(f"a live feed cannot be in {layout.encoding.upper()}")
-    rules = layout.recipe.rules if isinstance(layout, KeyedLayout) else layout.rules
-    for name, rule in zip(filter(None, (layout.y_name, request.weight)), rules[len(request.x) :], strict=False):
-        if getattr(rule, "is_time", rule):
+    for name, rule in zip(
+        filter(None, (layout.y_name, request.weight)), layout.rules[len(request.x) :], strict=False
+    ):
+        if rule.is_time:
             raise DataError(f"column {name!r} holds times, which can only be x")
     if request.x and settings.needs_seconds and not (clock or layout.times[0]):
         place = columns.place(request.x[0])
