@@ -232,6 +232,7 @@ class NumberReader(Reader):
         size: cython.Py_ssize_t = self._respell(start, digits_end, spelled, number)
         if not size:
             return False
+        self.style.has_signs |= sign != 0
         self.style.has_exponents |= digits_end != end
         number.exponent += exponent
         number.whole &= digits_end == end

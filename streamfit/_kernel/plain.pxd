@@ -15,6 +15,7 @@ cdef struct Style:
     bint allows_negative
     double scale  # nanoseconds in a unit, or 0 where the numbers are no times
     # Learned from the cells so far
+    bint has_signs
     bint is_padded
     bint has_exponents
     int words

@@ -56,7 +56,7 @@ def read_plain(
         _convert(cython.cast(cython.p_uchar, chunk.text[index]), count)
     chunk.has_low = False
     if short and not style.scale:
-        _divide(chunk, count, style.has_exponents, values)
+        _divide(chunk, count, words, style.has_exponents, values)
     else:
         if words == 1:
             memset(chunk.text[2], 0, 8 * count)
@@ -93,6 +93,13 @@ def _gather(
     decorated: cython.bint = style.has_exponents or style.prefix_size or style.suffix_size
     padded: cython.bint = style.is_padded or decorated
     i: cython.Py_ssize_t
+    if not (padded or style.has_signs or words > 2):
+        for i in range(count):
+            edges: cython.p_const_int = marks + rows[i]
+            size: cython.longlong = edges[1] - edges[0] - 1
+            last: cython.p_const_uchar = text + edges[1]
+            chunk.size[i], chunk.text[0][i], chunk.text[1][i] = size << 8, load(last - 8), load(last - 16)
+        return
     for i in range(count):
         cell: cython.p_const_int = marks + rows[i]
         start: cython.p_const_uchar = text + 1 + cell[0]
@@ -116,18 +123,21 @@ def _measure(
     chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, style: cython.pointer[Style]
 ) -> cython.bint:
     """Takes off the signs and learns how many words the rest needs. True if no cell has over 15 bytes."""
+    signs: cython.bint = style.has_signs
     sizes: word = 0
     last_places: word = 0
     i: cython.Py_ssize_t
     for i in range(count):
-        entry: word = chunk.size[i]
-        first: word = (entry & 0xFF) - ord("+")
-        size: cython.longlong = (entry >> 8) - (1 if first | 2 == 2 else 0)
-        size = size if 0 < size <= 24 else 0
-        chunk.negative[i] = ~(ALL >> 1) if first == 2 else 0
-        chunk.size[i] = size * ONES
-        sizes |= size
-        last_places |= size - 1 if size else 0
+        size: word = chunk.size[i] >> 8
+        chunk.negative[i] = 0
+        if signs:
+            first: word = (chunk.size[i] & 0xFF) - ord("+")
+            size -= 1 if first | 2 == 2 else 0
+            chunk.negative[i] = ~(ALL >> 1) if first == 2 else 0
+        fits: word = ((size - 1 | 24 - size) >> 63) - 1
+        sizes |= size & fits
+        last_places |= size - 1 & fits
+        chunk.size[i] = (size & fits) * ONES
     style.words = 3 if last_places >= 16 else last_places // 8 + 1
     return sizes < 16
 
@@ -297,11 +307,17 @@ def _find_powers(
 @cython.nogil
 @cython.exceptval(check=False)
 def _divide(
-    chunk: cython.pointer[Chunk], count: cython.Py_ssize_t, exponents: cython.bint, values: cython.p_double
+    chunk: cython.pointer[Chunk],
+    count: cython.Py_ssize_t,
+    words: cython.int,
+    exponents: cython.bint,
+    values: cython.p_double,
 ) -> cython.void:
     i: cython.Py_ssize_t
     for i in range(count):
-        digits: cython.double = value_of(chunk.text[1][i]) * 1e8 + value_of(chunk.text[0][i])
+        digits: cython.double = value_of(chunk.text[0][i])
+        if words > 1:
+            digits = fma(value_of(chunk.text[1][i]), 1e8, digits)
         power: cython.double = chunk.power[i]
         values[i] = with_sign(
             digits * -power if exponents and power < 0 else digits / power, chunk.negative[i]

@@ -92,10 +92,12 @@ class Scanner:
         out: cython.double[:, :, ::1],
         codes: cython.int[::1],
         lines: cython.longlong[::1],
+        written: cython.Py_ssize_t,
     ) -> tuple[int, int]:
-        """Fills `out` (columns, lanes, rows), `codes` and `lines`; gives the bytes taken and rows written.
+        """Fills `out` (columns, lanes, rows), `codes` and `lines` from row `written` on.
 
-        Stops when the output is full, the data is used up, or a row has grown past `longest`.
+        Gives the bytes taken and the rows now written. Stops when the output is full, the data is used up,
+        or a row has grown past `longest`.
         """
         place: cython.Py_ssize_t
         for place in range(self.columns):
@@ -103,7 +105,6 @@ class Scanner:
             reader.values, reader.stride, reader.place = cython.address(out[place, 0, 0]), out.shape[2], place
         size: cython.Py_ssize_t = data.shape[0]
         taken: cython.Py_ssize_t = 0
-        written: cython.Py_ssize_t = 0
         with cython.nogil:
             while (taken < size or self.has_rows) and written < out.shape[2]:
                 if not self.has_rows:

@@ -43,6 +43,7 @@ class _Feed:
         self.name, self.scanner = name, scanner
         self._skip = layout.start * at_start
         self._columns = columns
+        self._held = 0
         direct = layout.codec == layout.encoding
         self._converter = None if direct else codecs.getincrementaldecoder(layout.encoding)("replace")
         self._make_room(0)
@@ -52,8 +53,15 @@ class _Feed:
         self.out = np.empty((self._columns, 3, rows))
         self.codes, self.lines = np.empty(rows, np.int32), np.empty(rows, np.int64)
 
-    def rows(self, data: Any, last: bool = False) -> Iterator[int]:
-        """Fills `out` and `codes` again and again, and yields the number of rows in them."""
+    def _release(self) -> int:
+        rows, self._held = self._held, 0
+        return rows
+
+    def rows(self, data: Any, last: bool = False, hold: bool = False) -> Iterator[int]:
+        """Fills `out` and `codes` again and again, and yields the number of rows in them.
+
+        With `hold`, rows that do not fill them stay for the next call, and 0 is yielded in their place.
+        """
         if self._converter:
             data = self._converter.decode(data, last).encode()
         view = memoryview(data).cast("B")
@@ -62,14 +70,18 @@ class _Feed:
             view = memoryview(bytes(view) + b"\n")
         rows = min(len(view), _BATCH_ROWS, _BATCH_CELLS // max(self._columns, 1) + 1)
         if rows > len(self.codes):
+            yield self._release()
             self._make_room(rows)
         while view or self.scanner.has_rows:
-            taken, rows = self.scanner.scan(view, MAX_ROW_BYTES, self.out, self.codes, self.lines)
+            outputs = self.out, self.codes, self.lines
+            taken, self._held = self.scanner.scan(view, MAX_ROW_BYTES, *outputs, self._held)
             view = view[taken:]
-            yield rows
+            yield 0 if hold and self._held < len(self.codes) else self._release()
             if self.scanner.pending > MAX_ROW_BYTES and not self.scanner.has_rows:
                 reason = f"the row is longer than {MAX_ROW_BYTES:,} bytes, or has a quote that never closes"
                 raise RowError(self.name, self.scanner.lines + 1, reason)
+        if self._held and not hold:
+            yield self._release()
         if last and self.scanner.pending:
             raise RowError(self.name, self.scanner.lines + 1, "a quote opens in this row and never closes")
 
@@ -142,6 +154,12 @@ class Decoder:
 
     def feed(self, data: Any) -> Iterator[Batch]:
         return self._batches(self._feed.rows(data))
+
+    def feed_all(self, blocks: Iterable[Any]) -> Iterator[Batch]:
+        """As `feed` for each block, but in fewer and larger batches."""
+        for block in blocks:
+            yield from self._batches(self._feed.rows(block, hold=True))
+        yield from self.feed(b"")
 
     def finish(self) -> Iterator[Batch]:
         """Reads a last line that has no line end."""

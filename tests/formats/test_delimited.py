@@ -298,6 +298,19 @@ def test_keys_can_be_forgotten_between_batches(by):
     assert len(decoder.keys) == 1
 
 
+def test_held_rows_come_in_order_in_fewer_batches():
+    data = b"".join(b"%d,%d\n" % (i, 2**60 + i if i == 50_000 else i) for i in range(70_000))
+    blocks = [data[:10], *(data[at : at + 50_000] for at in range(10, len(data), 50_000))]
+    decoder = Decoder(detect_layout(b"1,2\n", Request()))
+    batches = [
+        (batch.x[0].values.tolist(), 0 if batch.y.low is None else batch.y.low.sum())
+        for batch in decoder.feed_all(blocks)
+    ]
+    assert [x for xs, _ in batches for x in xs] == list(range(70_000))
+    assert [low for _, low in batches if low] == [2**60 + 50_000 - int(float(2**60 + 50_000))]
+    assert len(batches) == 4
+
+
 def test_many_keys_and_rows_cross_batches():
     keys = np.random.default_rng(0).integers(0, 60_000, 100_000).tolist()
     rows, decoder = decode("k,x,y\n" + "".join(f"k{k},{i},{k}\n" for i, k in enumerate(keys)), by=("k",))
