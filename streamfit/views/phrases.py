@@ -39,9 +39,9 @@ def forecast_text(series: Series) -> str:
         digits = 6 if abs(outlook.x) < 1e4 * outlook.remaining else 12
         x, low, high = (short(x, digits) for x in (outlook.x, outlook.low, outlook.high))
         return f"reaches {level} at {series.fit.names[0]} = {x} ({low} to {high})"
-    with_seconds = outlook.remaining < 600
-    low, high = (_when(x, outlook.x, with_seconds) for x in (outlook.low, outlook.high))
-    return f"reaches {level} {_when(outlook.x, series.last_seen, with_seconds, 'at ')} ({low} to {high})"
+    now, with_seconds = series.last_seen, outlook.remaining < 600
+    low, high = (_when(x, outlook.x, now, with_seconds) for x in (outlook.low, outlook.high))
+    return f"reaches {level} {_when(outlook.x, now, now, with_seconds, 'at ')} ({low} to {high})"
 
 
 def duration_text(seconds: float) -> str:
@@ -65,7 +65,7 @@ def summary_text(snapshot: Snapshot) -> str:
     return counts_text(snapshot.totals) + others * bool(snapshot.messages)
 
 
-def _when(x: float, reference: float, with_seconds: bool, today: str = "") -> str:
+def _when(x: float, reference: float, now: float, with_seconds: bool, today: str = "") -> str:
     """A time, with as much of its date as is needed to tell it from `reference`."""
     try:
         moment, other = datetime.fromtimestamp(x), datetime.fromtimestamp(reference)
@@ -74,4 +74,4 @@ def _when(x: float, reference: float, with_seconds: bool, today: str = "") -> st
     clock = f"{moment:%H:%M:%S}" if with_seconds else f"{moment:%H:%M}"
     if moment.date() == other.date():
         return today + clock
-    return f"{moment:%a} {clock}" if abs(x - reference) < 6 * DAY else f"{moment:%Y-%m-%d} {clock}"
+    return f"{moment:%a} {clock}" if 0 < x - now < 6 * DAY else f"{moment:%Y-%m-%d} {clock}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.columns import UnknownColumnError, find, fold
 from streamfit.formats.keyed import KeyedLayout, detect_keyed, dialect_of, fields_of
-from streamfit.formats.layout import Layout, NoRowsYet, detect_layout
+from streamfit.formats.layout import Layout, detect_layout
 from streamfit.formats.request import Request
 from streamfit.formats.separators import kind_of
 from streamfit.formats.structure import detect_structure
@@ -103,7 +103,7 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
     for name, rule in zip(
         filter(None, (layout.y_name, request.weight)), layout.rules[len(request.x) :], strict=False
     ):
-        if rule.is_time:
+        if not isinstance(rule, bool) and rule.is_time:
             raise DataError(f"column {name!r} holds times, which can only be x")
     if request.x and settings.needs_seconds and not (clock or layout.times[0]):
         place = columns.place(request.x[0])
@@ -167,7 +167,7 @@ def _with_x_and_y(
         if is_keyed and not any(kinds[place] == "number" for place in numbers):
             raise OtherRecord(f"there is no number among {', '.join(map(repr, names[:20]))}")
         if not numbers:
-            raise NoRowsYet("there is no column left to be y")
+            raise UnknownColumnError("there is no column left to be y")
         if len(numbers) > 1:
             choices = ", ".join(
                 repr(names[place]) if names[place] else str(place + 1) for place in numbers[:30]

@@ -153,5 +153,5 @@ def test_two_quantities_are_not_mixed_in_one_series(running):
 
 
 def test_times_where_y_belongs_are_bad_lines(fed):
-    assert fed("1,2026-03-01T10:00:00Z\n", x=1).totals.bad == 1
+    assert fed("1,2026-03-01T10:00:00Z\n", x=1, y=2).totals.bad == 1
     assert "holds times" in fed.log[0]
