@@ -167,13 +167,13 @@ def _from_function(function: Any, start: dict[str, float] | list[float], feature
     return TapedCurve(text, values, result)
 
 
-def _parsed(start: Start) -> dict[str, float] | list[float]:
+def _parsed(start: Any) -> dict[str, float] | list[float]:
     if isinstance(start, str):
         pairs = [item.partition("=") for item in start.replace(";", ",").split(",") if item.strip()]
         for name, sign, _ in pairs:
             if not sign:
                 raise UsageError(f"starting values are written as a=1,tau=2.5; {name.strip()!r} has no =")
-        start = {name.strip(): value for name, _, value in pairs}  # type: ignore[misc]
+        start = {name.strip(): value for name, _, value in pairs}
         if len(start) < len(pairs):
             raise UsageError("a parameter has two starting values")
     if start is None or isinstance(start, Mapping):

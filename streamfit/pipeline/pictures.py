@@ -165,9 +165,8 @@ def _widened(low: float, high: float) -> Extent:
 
 
 def _line(fit: Fit, data: Points | Density, has_own_errors: bool) -> Line:
-    x = np.linspace(
-        *(data.across if isinstance(data, Density) else (data.x.min(), data.x.max())), _LINE_POINTS
-    )
+    first, last = data.across if isinstance(data, Density) else (data.x.min(), data.x.max())
+    x = np.linspace(first, last, _LINE_POINTS)
     if _against_fitted(fit):
         return Line(x, x, [])
     at = Column(x * 1e9, None, True) if fit.times[0] else Column(x)

@@ -106,7 +106,7 @@ class Spill:
             order, ends = np.argsort(found, kind="stable")[: counts.sum()], np.cumsum(counts)
             for name in self._files.keys() - {"codes"}:
                 values = self._read(name, chunk, buffers)[order]
-                for rank in np.flatnonzero(counts):
+                for rank in np.flatnonzero(counts).tolist():
                     self._write(name, values[ends[rank] - counts[rank] : ends[rank]], int(filled[rank]))
             filled += counts
         return [Rows(self, [(int(start), int(size))]) for start, size in zip(starts, sizes, strict=True)]
