@@ -107,7 +107,7 @@ def line_protocol(bench):
 def arrow_and_npy(bench):
     rows = bench.rows(20_000_000)
     arrow = bench.file(f"readings-{rows}.arrow", lambda path: readings(rows).write_ipc(path))
-    yield bench.race(f"Arrow IPC, {rows:,} rows", ours(arrow), {"Polars": polars(lambda: pl.scan_ipc(arrow))})
+    yield bench.race(f"Arrow IPC, {rows:,} rows", ours(arrow), {"Polars": polars(lambda: pl.scan_ipc(arrow))}, must=0)
     npy = bench.file(f"readings-{rows}.npy", lambda path: np.save(path, readings(rows).to_numpy(order="c")))
 
     def with_numpy():

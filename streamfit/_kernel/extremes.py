@@ -9,15 +9,17 @@ def extremes(values: cython.const[cython.double][::1]) -> tuple[float, float]:
     high = cython.declare(cython.double[64])
     size: cython.Py_ssize_t = values.shape[0]
     p: cython.p_const_double = cython.address(values[0])
-    lane: cython.int
+    lane: cython.Py_ssize_t
+    step: cython.Py_ssize_t
     row: cython.Py_ssize_t
     for lane in range(64):
         low[lane] = float("inf")
         high[lane] = -low[lane]
-    for row in range(0, size - 63, 64):
+    for row in range(0, size - 255, 256):
         for lane in range(64):
-            _widen(p[row + lane], low + lane, high + lane)
-    for row in range(size - size % 64, size):
+            for step in range(4):
+                _widen(p[row + 64 * step + lane], low + lane, high + lane)
+    for row in range(size - size % 256, size):
         _widen(p[row], low, high)
     for lane in range(1, 64):
         low[0] = min(low[0], low[lane])

@@ -25,7 +25,7 @@ def is_json_document(sample: bytes) -> bool:
 
 def json_lines(document: bytes) -> bytearray:
     """The records of a JSON document, one a line."""
-    lines = bytearray(_records_within(document.removeprefix(codecs.BOM_UTF8).strip()))
+    lines = bytearray(_records_within(document.removeprefix(codecs.BOM_UTF8)))
     if not lay_out_records(lines):
         raise DataError("the JSON is cut short or damaged: its brackets do not match")
     return lines
@@ -36,7 +36,7 @@ def _records_within(document: bytes) -> Any:
     import msgspec
 
     try:
-        members = msgspec.json.decode(document, type=dict[str, msgspec.Raw]) if document[:1] == b"{" else {}
+        members = msgspec.json.decode(document, type=dict[str, msgspec.Raw]) if re.match(rb"\s*\{", document) else {}
     except msgspec.DecodeError:  # a run of objects, or damage that the decoder will locate
         return document
     lists = {name: raw for name, raw in members.items() if re.match(rb"\[\s*[\[{]", memoryview(raw))}

@@ -89,9 +89,7 @@ def _encoding(sample: bytes) -> str | None:
 
 def _whole(source: Input) -> bytes:
     with source.open() as stream:
-        data = b"".join(
-            itertools.islice(iter(partial(stream.read, BLOCK), b""), MAX_DOCUMENT_BYTES // BLOCK + 1)
-        )
+        data = stream.read(MAX_DOCUMENT_BYTES + 1)
     if len(data) > MAX_DOCUMENT_BYTES:
         raise DataError(
             f"this format is read whole, up to {MAX_DOCUMENT_BYTES // 2**20:,} MB. "
