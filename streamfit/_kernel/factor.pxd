@@ -12,6 +12,7 @@ cdef class Factor:
     cdef Pair pivot(self, Py_ssize_t column) noexcept nogil
     cdef void forward(self, Pairs vector) noexcept nogil
     cdef void backward(self, Pairs vector) noexcept nogil
+    cdef void solve(self) noexcept nogil
     cdef Pair apply(self, Pairs vector) noexcept nogil
     cdef Pair predict(self, Pairs row) noexcept nogil
 

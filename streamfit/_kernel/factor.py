@@ -139,15 +139,19 @@ class Factor:
             cells: Pairs = self.cells + at(j, j, self.shape.width)
             vector[j] = cancel(vector[j], dot(cells + 1, vector + j + 1, terms - j - 1))
 
-    def apply(self, vector: Pairs) -> Pair:
-        """The sum of the coefficients about the origin, each times its entry in the vector."""
+    def solve(self) -> cython.void:
+        """Brings `beta`, the coefficients about the origin, up to date."""
         terms: Py_ssize_t = self.shape.width - 1
         if not self.solved:
             for j in range(terms):
                 self.beta[j] = self.cells[at(j, terms, self.shape.width)]
             self.backward(self.beta)
             self.solved = True
-        return dot(self.beta, vector, terms)
+
+    def apply(self, vector: Pairs) -> Pair:
+        """The sum of the coefficients about the origin, each times its entry in the vector."""
+        self.solve()
+        return dot(self.beta, vector, self.shape.width - 1)
 
     def predict(self, row: Pairs) -> Pair:
         """Leaves the row's expanded columns in `work`. Its y is not used."""
