@@ -25,7 +25,9 @@ MODELS = {
     "River `LinearRegression`, scaled": preprocessing.StandardScaler() | linear_model.LinearRegression(),
     "River `PARegressor`, scaled": preprocessing.StandardScaler() | linear_model.PARegressor(),
     "River `BayesianLinearRegression`": linear_model.BayesianLinearRegression(),
-    "River `BayesianLinearRegression`, `smoothing=0.986`": linear_model.BayesianLinearRegression(smoothing=0.986),
+    "River `BayesianLinearRegression`, `smoothing=0.986`": linear_model.BayesianLinearRegression(
+        smoothing=0.986
+    ),
 }
 
 
@@ -41,13 +43,20 @@ def days(moment):
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
 
 
+def cell(run, least):
+    bold = "**" if np.mean(run) == least else ""
+    return f"{bold}{np.mean(run):#.3g}{bold} ({np.mean(run[WARM_UP:]):#.3g})".replace(". ", " ").replace(
+        ".)", ")"
+    )
+
+
 def main():
     print("| Model |", " | ".join(type(data).__name__ for data in DATA), "|")
     print("|---" * (len(DATA) + 1) + "|")
-    for name, model in MODELS.items():
-        runs = [list(errors(model.clone(), data)) for data in DATA]
-        cells = [f"{np.mean(run):.3g} ({np.mean(run[WARM_UP:]):.3g})" for run in runs]
-        print(f"| {name} |", " | ".join(cells), "|")
+    runs = {name: [list(errors(model.clone(), data)) for data in DATA] for name, model in MODELS.items()}
+    least = np.min([[np.mean(run) for run in row] for row in runs.values()], axis=0)
+    for name, row in runs.items():
+        print(f"| {name} |", " | ".join(map(cell, row, least)), "|")
 
 
 if __name__ == "__main__":

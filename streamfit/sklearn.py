@@ -51,7 +51,8 @@ class LinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits these rows, and forgets any before them."""
-        vars(self).pop("accumulator_", None)
+        if self.__sklearn_is_fitted__():
+            del self.accumulator_
         self.partial_fit(X, y, sample_weight)
         if not self.accumulator_.n:
             del self.accumulator_

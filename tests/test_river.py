@@ -40,7 +40,7 @@ def design(xs, keys):
 
 def reference_fit(rows, keys, window=None, half_life=None):
     rows = rows[-window:] if window else rows
-    w = np.array([row[2] if len(row) > 2 else 1.0 for row in rows])
+    w = np.array([row[2] if len(row) > 2 else 1.0 for row in rows], float)
     w *= 0.5 ** (np.arange(len(rows))[::-1] / (half_life or math.inf))
     return sm.WLS([row[1] for row in rows], design([row[0] for row in rows], keys), w).fit()
 
@@ -59,12 +59,12 @@ def test_passes_every_check_of_river(settings):
 def test_every_prediction_is_that_of_a_fresh_fit(settings):
     """Features come and go, and one arrives late and sorts first. The run outlasts a cached factor."""
     rng = random.Random(2)
-    rows = [*stream(60, "bcd", 0.8), *stream(400, "abcd", 0.8, seed=2)]
+    rows = [*stream(60, "bcd", 0.8), *stream(1), *stream(400, "abcd", 0.8, seed=2)]
     rows = [(x, y, rng.uniform(0.5, 2)) for x, y in rows]
     model = trained(rows[:20], **settings)
     for index, (x, y, w) in enumerate(rows[20:], 20):
-        expected = reference_fit(rows[:index], "bcd" if index <= 60 else "abcd", **settings)
         keys = "bcd" if index <= 60 else "abcd"
+        expected = reference_fit(rows[:index], keys, **settings)
         assert model.predict_one(x) == pytest.approx(expected.predict(design([x], keys))[0], abs=1e-10)
         model.learn_one(x, y, w)
     expected = reference_fit(rows, "abcd", **settings).params
@@ -73,14 +73,19 @@ def test_every_prediction_is_that_of_a_fresh_fit(settings):
 
 
 @pytest.mark.parametrize("settings", [{}, {"half_life": 100}], ids=str)
-def test_many_features_follow_row_by_row(settings):
-    rows = list(stream(300, list(range(45))))
+@pytest.mark.parametrize("features", [2, 3, 4, 5, 45])
+def test_any_mix_of_predicting_and_learning_keeps_every_digit(settings, features):
+    """The factor that follows row by row against one made afresh, with a dependent and a constant column."""
+    rng = random.Random(features)
+    rows = [(x | {0.5: 2 * x[0], 1.5: 7}, y) for x, y in stream(250, list(range(features)))]
     model = LinearRegression(**settings)
     for x, y in rows:
-        model.predict_one(x)
-        model.learn_one(x, y)
-    expected = reference_fit(rows, range(45), **settings).params
-    assert [model.intercept, *model.weights.values()] == pytest.approx(expected, rel=1e-9)
+        for asked in rng.choice([[], [x], [x], [rows[0][0]], [x, rows[0][0]], [rows[0][0], x]]):
+            assert model.predict_one(asked) == pytest.approx(
+                copy.copy(model).predict_one(asked), rel=1e-15, abs=0
+            )
+        model.learn_one(x, y, rng.choice([1.0, 0.3, 50.0]))
+    assert model.weights == pytest.approx(copy.copy(model).weights, rel=1e-15, abs=0)
 
 
 def test_longley_row_by_row_has_the_exact_coefficients():
@@ -96,7 +101,7 @@ def test_longley_row_by_row_has_the_exact_coefficients():
         system = system - np.outer(system[:, j], pivot)
         system[j] = pivot
     found = [model.intercept, *(model.weights[name] for name in data.exog)]
-    assert found == pytest.approx([float(value) for value in system[:, -1]], rel=1e-15)
+    assert found == pytest.approx([float(value) for value in system[:, -1]], rel=1e-15, abs=0)
 
 
 def test_interval_agrees_with_statsmodels():

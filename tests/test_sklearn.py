@@ -84,11 +84,13 @@ def test_far_from_zero_predictions_keep_their_digits():
 
 
 def test_dependent_features_get_zero():
-    frame = pd.DataFrame({"a": [1, 2, 4], "twice": [2, 4, 8], "fixed": [7, 7, 7]})
-    model = LinearRegression().fit(frame, [3, 5, 9])
+    frame = pd.DataFrame({"a": [1, 2, 4, 5], "twice": [2, 4, 8, 10], "fixed": 7})
+    model = LinearRegression().fit(frame, [3, 5, 9, 11])
     assert (model.coef_.tolist(), model.intercept_, model.rank_) == ([2, 0, 0], 1, 1)
     assert "twice, fixed cannot be estimated" in model.summary().status
-    assert LinearRegression().fit(frame[["fixed"]], [3, 5, 10]).predict(frame[["fixed"]]).tolist() == [6] * 3
+    assert (
+        LinearRegression().fit(frame[["fixed"]], [3, 5, 7, 9]).predict(frame[["fixed"]]).tolist() == [6] * 4
+    )
 
 
 def test_scores_like_scikit_learn_in_a_pipeline(data):

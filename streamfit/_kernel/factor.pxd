@@ -3,12 +3,16 @@ from streamfit._kernel.shape cimport Record, Shape
 
 cdef class Factor:
     cdef Shape shape
-    cdef Py_ssize_t rank, patience
-    cdef bint solved
-    cdef Pairs origin, cells, beta, work
+    cdef Py_ssize_t rank, patience, stride
+    cdef bint solved, is_swept, has_moved
+    cdef Pairs origin, cells, beta, work, swept, leads
     cdef double* noise
+    cdef double* upper
+    cdef double* rests
     cdef void load(self, Record record, bint intercept) noexcept nogil
+    cdef Pair sweep(self) noexcept nogil
     cdef void absorb(self, Pairs row, double w) noexcept nogil
+    cdef bint grow_pivots(self, double w, Pairs gains) noexcept nogil
     cdef Pair pivot(self, Py_ssize_t column) noexcept nogil
     cdef void forward(self, Pairs vector) noexcept nogil
     cdef void backward(self, Pairs vector) noexcept nogil

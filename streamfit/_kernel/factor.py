@@ -3,12 +3,15 @@
 
 `cells` is a triangle like the sums: D on the diagonal, the unit triangle U above it. A column that
 depends on earlier ones has a row of zeros, which leaves it out of every solve.
+
+U is worked on in `upper`, whose rows are strips: `stride` high halves, then as many low ones, zero up to
+the diagonal. Loops over those run in whole vectors and shuffle nothing. `solve` copies U back to `cells`.
 """
 
 import cython
-from cython import Py_ssize_t, bint, double
+from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.libc.stdlib import free, malloc
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.streamfit._kernel.line import least_pivot
 from cython.cimports.streamfit._kernel.pair import (
     Pair,
@@ -54,16 +57,52 @@ def dot(a: Pairs, b: Pairs, size: Py_ssize_t) -> Pair:
     return total
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _get(strip: p_double, stride: Py_ssize_t, column: Py_ssize_t) -> Pair:
+    return pair(strip[column], strip[stride + column])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _set(strip: p_double, stride: Py_ssize_t, column: Py_ssize_t, value: Pair) -> cython.void:
+    strip[column] = value.hi
+    strip[stride + column] = value.lo
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _combine(
+    result: p_double, base: p_double, by: Pair, source: p_double, stride: Py_ssize_t, first: Py_ssize_t
+) -> cython.void:
+    """result = base + by × source, from the vector that holds the column `first`."""
+    for k in range(first & -4, stride):
+        _set(result, stride, k, plus(_get(base, stride, k), times(by, _get(source, stride, k))))
+
+
 def new_factor(shape: cython.pointer[Shape]) -> "Factor":
     factor: Factor = Factor.__new__(Factor)
     factor.shape = shape[0]
-    factor.cells = cython.cast(Pairs, malloc((triangle(shape.width) + 4 * shape.width) * cython.sizeof(Pair)))
+    width: Py_ssize_t = shape.width
+    factor.stride = (width + 3) & -4
+    pairs: Py_ssize_t = triangle(width) + 6 * width + 2 * width * factor.stride + 4
+    factor.cells = cython.cast(Pairs, malloc(pairs * cython.sizeof(Pair)))
     if not factor.cells:
         raise MemoryError
-    factor.origin = factor.cells + triangle(shape.width)
-    factor.beta = factor.origin + shape.width
-    factor.work = factor.beta + shape.width
-    factor.noise = cython.cast(cython.p_double, factor.work + shape.width)
+    factor.origin = factor.cells + triangle(width)
+    factor.beta = factor.origin + width
+    factor.work = factor.beta + width
+    factor.swept = factor.work + width
+    factor.leads = factor.swept + width
+    factor.noise = cython.cast(p_double, factor.leads + width)
+    factor.upper = cython.cast(p_double, (cython.cast(cython.size_t, factor.noise + width) + 63) >> 6 << 6)
+    factor.rests = factor.upper + 2 * width * factor.stride
     return factor
 
 
@@ -76,50 +115,98 @@ class Factor:
     def load(self, record: Record, intercept: bint) -> cython.void:
         """Factors a record, in O(p³). It may then absorb `patience` rows before it is loaded afresh."""
         width: Py_ssize_t = self.shape.width
+        stride: Py_ssize_t = self.stride
+        sums: Pairs = sums_of(record, cython.address(self.shape))
         memcpy(self.origin, origin_of(record), self.shape.inputs * cython.sizeof(Pair))
-        memcpy(self.cells, sums_of(record, cython.address(self.shape)), triangle(width) * cython.sizeof(Pair))
+        memset(self.upper, 0, width * stride * cython.sizeof(Pair))
         for j in range(width):
-            self.noise[j] = PRECISION * self.pivot(j).hi
+            self.noise[j] = PRECISION * sums[at(j, j, width)].hi
+            for k in range(j, width):
+                _set(self.upper + 2 * j * stride, stride, k, sums[at(j, k, width)])
         self.rank = 0
         for j in range(width):
+            strip: p_double = self.upper + 2 * j * stride
             row: Pairs = self.cells + at(j, j, width)
+            row[0] = _get(strip, stride, j)
             if not row[0].hi > max(self.noise[j], least_pivot()) or (j == 0 and not intercept):
                 memset(row, 0, (width - j) * cython.sizeof(Pair))
+                memset(strip, 0, stride * cython.sizeof(Pair))
                 continue
             self.rank += j < width - 1
-            for k in range(1, width - j):
-                share: Pair = over(row[k], row[0])
-                later: Pairs = self.cells + at(j + k, j + k, width)
-                add_multiple(later, negated(share), row + k, width - j - k)
-                self.noise[j + k] += share.hi * (share.hi * self.noise[j])
-                row[k] = share
-        self.solved = False
+            for k in range(j + 1, width):
+                row[k - j] = over(_get(strip, stride, k), row[0])
+            for k in range(j + 1, width):
+                later: p_double = self.upper + 2 * k * stride
+                _combine(later, later, negated(row[k - j]), strip, stride, k)
+                self.noise[k] += row[k - j].hi * (row[k - j].hi * self.noise[j])
+            for k in range(j & -4, width):
+                _set(strip, stride, k, row[k - j] if k > j else exact(0))
+        self.solved = self.is_swept = self.has_moved = False
         self.patience = 256 + 8 * width
+
+    def sweep(self) -> Pair:
+        """Eliminates the terms in `work` one by one, with y taken as zero, and returns what is left of y.
+
+        That is minus the prediction. `leads` and `rests` keep each step, which is half the work of `absorb`.
+        """
+        terms: Py_ssize_t = self.shape.width - 1
+        stride: Py_ssize_t = self.stride
+        rest: p_double = self.rests
+        for k in range(stride):
+            _set(rest, stride, k, self.work[k] if k < terms else exact(0))
+        for j in range(terms):
+            self.leads[j] = _get(rest, stride, j)
+            _combine(
+                rest + 2 * stride, rest, negated(self.leads[j]), self.upper + 2 * j * stride, stride, j + 1
+            )
+            rest += 2 * stride
+        memcpy(self.swept, self.work, terms * cython.sizeof(Pair))
+        self.is_swept = True
+        return _get(rest, stride, terms)
 
     def absorb(self, row: Pairs, w: double) -> cython.void:
         """Follows the record by one row in O(p²), with Givens rotations free of square roots."""
         width: Py_ssize_t = self.shape.width
-        rest: Pairs = self.work
-        expand(rest, row, self.origin, cython.address(self.shape))
-        weight: Pair = exact(w)
-        self.solved = False
+        stride: Py_ssize_t = self.stride
+        expand(self.work, row, self.origin, cython.address(self.shape))
+        if not self.is_swept or memcmp(self.swept, self.work, (width - 1) * cython.sizeof(Pair)):
+            self.sweep()
+        self.solved = self.is_swept = False
+        self.has_moved = True
         self.patience -= 1
+        gains: Pairs = self.swept
+        if not self.grow_pivots(w, gains):
+            self.patience = 0
+            return
         for j in range(width - 1):
-            cells: Pairs = self.cells + at(j, j, width)
-            weighted: Pair = times(weight, rest[j])
-            if cells[0].hi == 0:
-                if weighted.hi * rest[j].hi > self.noise[j]:  # the rank has grown
-                    self.patience = 0
-                    return
-            elif rest[j].hi != 0:
-                grown: Pair = plus(cells[0], times(weighted, rest[j]))
-                if grown.hi > 1e9 * cells[0].hi:  # the update below would lose digits
-                    self.patience = 0
-                    return
-                weight = times(weight, over(cells[0], grown))
-                cells[0] = grown
-                add_multiple(rest + j + 1, negated(rest[j]), cells + 1, width - j - 1)
-                add_multiple(cells + 1, over(weighted, grown), rest + j + 1, width - j - 1)
+            rest: p_double = self.rests + 2 * (j + 1) * stride
+            _set(rest, stride, width - 1, plus(_get(rest, stride, width - 1), self.work[width - 1]))
+            for k in range((j + 1) & -4, j + 1):
+                _set(rest, stride, k, exact(0))
+        for j in range(width - 1):
+            strip: p_double = self.upper + 2 * j * stride
+            _combine(strip, strip, gains[j], self.rests + 2 * (j + 1) * stride, stride, j + 1)
+
+    def grow_pivots(self, w: double, gains: Pairs) -> bint:
+        """Adds the swept row to D, and writes what U takes of each rest. False if only `load` will do."""
+        width: Py_ssize_t = self.shape.width
+        dilution: Pair = exact(1)  # the row's weight over what the earlier columns have left of it
+        for j in range(width - 1):
+            pivot: Pairs = self.cells + at(j, j, width)
+            weighted: Pair = scaled(self.leads[j], w)
+            gains[j] = exact(0)
+            if pivot.hi == 0:
+                if weighted.hi * self.leads[j].hi > self.noise[j] * dilution.hi:  # the rank has grown
+                    return False
+                continue
+            share: Pair = over(weighted, pivot[0])
+            diluted: Pair = plus(dilution, times(share, self.leads[j]))
+            if not diluted.hi < min(1e9 * dilution.hi, 1e100):  # the update would lose digits
+                return False
+            gains[j] = over(share, diluted)
+            pivot[0] = plus(pivot[0], over(times(weighted, self.leads[j]), dilution))
+            dilution = diluted
+        return True
 
     def pivot(self, column: Py_ssize_t) -> Pair:
         return self.cells[at(column, column, self.shape.width)]
@@ -142,6 +229,11 @@ class Factor:
     def solve(self) -> cython.void:
         """Brings `beta`, the coefficients about the origin, up to date."""
         terms: Py_ssize_t = self.shape.width - 1
+        for j in range(terms if self.has_moved else 0):
+            row: Pairs = self.cells + at(j, j, terms + 1)
+            for k in range(j + 1, terms + 1):
+                row[k - j] = _get(self.upper + 2 * j * self.stride, self.stride, k)
+        self.has_moved = False
         if not self.solved:
             for j in range(terms):
                 self.beta[j] = self.cells[at(j, terms, self.shape.width)]
@@ -156,4 +248,6 @@ class Factor:
     def predict(self, row: Pairs) -> Pair:
         """Leaves the row's expanded columns in `work`. Its y is not used."""
         expand(self.work, row, self.origin, cython.address(self.shape))
+        if self.has_moved and not self.is_swept:  # rows are being predicted and then learned
+            return cancel(self.origin[self.shape.inputs - 1], self.sweep())
         return cancel(self.origin[self.shape.inputs - 1], negated(self.apply(self.work)))
