@@ -32,7 +32,7 @@ cdef struct Chunk:
     word text[4][CHUNK]
     word negative[CHUNK]
     long long exponent[CHUNK]
-    long long size[CHUNK]
+    word size[CHUNK]
     word has_point[CHUNK]
     word decimals[CHUNK]
     # What a caller reads: nonzero for each cell that is left to it, and the digits beyond a double's.

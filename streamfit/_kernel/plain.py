@@ -318,10 +318,10 @@ def _divide(
         digits: cython.double = value_of(chunk.text[0][i])
         if words > 1:
             digits = fma(value_of(chunk.text[1][i]), 1e8, digits)
-        power: cython.double = chunk.power[i]
-        values[i] = with_sign(
-            digits * -power if exponents and power < 0 else digits / power, chunk.negative[i]
-        )
+        chunk.high[i] = with_sign(digits, chunk.negative[i])
+        values[i] = chunk.high[i] / chunk.power[i]
+    for i in range(count if exponents else 0):
+        values[i] = chunk.high[i] * -chunk.power[i] if chunk.power[i] < 0 else values[i]
 
 
 @cython.cfunc
