@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import streamfit
 from benchmarks.harness import COMMAND, Figure, case, peak_megabytes
@@ -61,10 +64,15 @@ def command(*arguments, **options):
 @case
 def parquet(bench):
     rows = bench.rows(20_000_000)
-    path = bench.file(f"readings-{rows}.parquet", lambda path: readings(rows).write_parquet(path))
-    work = f"Parquet, {rows:,} rows"
-    yield bench.race(work, ours(path), {"DuckDB": duck(path)}, must=1.3)
-    yield bench.race(work, ours(path), {"Polars": polars(lambda: pl.scan_parquet(path))}, must=0)
+    writers = {
+        "snappy": lambda path: pq.write_table(readings(rows).to_arrow(), path),
+        "zstd": lambda path: readings(rows).write_parquet(path),
+    }
+    for codec, write in writers.items():  # the defaults of pyarrow and of Polars
+        path = bench.file(f"readings-{rows}-{codec}.parquet", write)
+        work = f"Parquet in {codec}, {rows:,} rows"
+        yield bench.race(work, ours(path), {"DuckDB": duck(path)}, must=1.3)
+        yield bench.race(work, ours(path), {"Polars": polars(partial(pl.scan_parquet, path))}, must=0)
 
 
 @case
@@ -107,7 +115,9 @@ def line_protocol(bench):
 def arrow_and_npy(bench):
     rows = bench.rows(20_000_000)
     arrow = bench.file(f"readings-{rows}.arrow", lambda path: readings(rows).write_ipc(path))
-    yield bench.race(f"Arrow IPC, {rows:,} rows", ours(arrow), {"Polars": polars(lambda: pl.scan_ipc(arrow))}, must=0)
+    yield bench.race(
+        f"Arrow IPC, {rows:,} rows", ours(arrow), {"Polars": polars(lambda: pl.scan_ipc(arrow))}, must=0
+    )
     npy = bench.file(f"readings-{rows}.npy", lambda path: np.save(path, readings(rows).to_numpy(order="c")))
 
     def with_numpy():
@@ -120,7 +130,9 @@ def arrow_and_npy(bench):
 @case
 def frames(bench):
     frame = readings(bench.rows(20_000_000))
-    yield bench.race(f"Polars frame, {len(frame):,} rows", ours(frame), {"Polars": polars(frame.lazy)})
+    yield bench.race(
+        f"Polars frame, {len(frame):,} rows", ours(frame), {"Polars": polars(frame.lazy)}, must=0
+    )
     table = frame.to_pandas()
     peers = {"pandas": lambda: table["time"].cov(table["temp"]) / table["time"].var()}
     yield bench.race(f"pandas frame, {len(frame):,} rows", ours(table), peers)
@@ -128,8 +140,6 @@ def frames(bench):
 
 @case
 def compressed(bench):
-    import pyarrow as pa
-
     plain = csv_file(bench, 5_000_000)
     for codec, suffix in (("gzip", "gz"), ("zstd", "zst")):
 
@@ -138,7 +148,7 @@ def compressed(bench):
                 stream.write(plain.read_bytes())
 
         path = bench.file(f"{plain.name}.{suffix}", write)
-        peers = {"Polars": polars(lambda path=path: pl.scan_csv(path)), "DuckDB": duck(path)}
+        peers = {"Polars": polars(partial(pl.scan_csv, path)), "DuckDB": duck(path)}
         yield bench.race(f"CSV in {codec}, {bench.rows(5_000_000):,} rows", ours(path), peers)
 
 

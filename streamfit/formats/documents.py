@@ -36,7 +36,11 @@ def _records_within(document: bytes) -> Any:
     import msgspec
 
     try:
-        members = msgspec.json.decode(document, type=dict[str, msgspec.Raw]) if re.match(rb"\s*\{", document) else {}
+        members = (
+            msgspec.json.decode(document, type=dict[str, msgspec.Raw])
+            if re.match(rb"\s*\{", document)
+            else {}
+        )
     except msgspec.DecodeError:  # a run of objects, or damage that the decoder will locate
         return document
     lists = {name: raw for name, raw in members.items() if re.match(rb"\[\s*[\[{]", memoryview(raw))}

@@ -62,8 +62,8 @@ class KeyedLayout(Recipe):
     stamp_digits: int = 0
     """The length of line protocol's timestamps, which tells their unit and whether the last was cut."""
 
+    newline: bytes = b"\n"
     start = 0
-    newline = b"\n"
 
     @property
     def splittable(self) -> bool:
@@ -85,11 +85,17 @@ def detect_keyed(
 
     `reread` gives the whole input in blocks. It is used for a field that the sample lacks or leaves open.
     """
+    newline = b"\r" if b"\n" not in sample and b"\r" in sample.strip() else b"\n"
+    sample = sample.replace(newline, b"\n")
+
+    def whole_lines() -> Iterator[bytes]:
+        return _whole_lines(block.replace(newline, b"\n") for block in (reread() if reread else [sample]))
+
     fields = fields_of(sample, dialect)
     if not fields:
         raise NoRowsYet(f"no line is well-formed {TITLES[dialect]}")
     if reread:
-        _look_further(fields, dialect, request, reread)
+        _look_further(fields, dialect, request, whole_lines)
     names = tuple(fields)
     stamped = dialect == "influx" and "time" in fields
     if request.x or need_x:
@@ -106,10 +112,9 @@ def detect_keyed(
             unit = _stamp_unit(digits, request)
         requests.append(replace(request, time_unit=unit))
     picker = _picker(dialect, names, choice)
-    blocks = _whole_lines(reread()) if reread else [sample + b"\n"]
-    chunks = (columns for block in blocks for columns, _, _ in _picked(picker, block))
+    chunks = (columns for block in whole_lines() for columns, _, _ in _picked(picker, block))
     rules = learn_recipe(choice, requests, chunks, bool(reread)).rules
-    return KeyedLayout(choice, rules, dialect, request, names, digits)
+    return KeyedLayout(choice, rules, dialect, request, names, digits, newline)
 
 
 def _stamp_unit(digits: int, request: Request) -> str:
@@ -118,14 +123,14 @@ def _stamp_unit(digits: int, request: Request) -> str:
 
 
 def _look_further(
-    fields: dict[str, list[str]], dialect: str, request: Request, reread: Callable[[], Iterable[bytes]]
+    fields: dict[str, list[str]], dialect: str, request: Request, whole_lines: Callable[[], Iterator[bytes]]
 ) -> None:
     """Adds fields that first appear after the sample, as those of a sensor that seldom reports do."""
     for wanted in filter(None, (*request.x, request.y, request.weight, *request.by, *request.extra)):
         # Case and escapes may differ, so the search is for the last plain word of the name.
         words = re.findall(rb"\w+", wanted.lower().encode(errors="replace"))
         searched = 0
-        blocks = _whole_lines(reread())
+        blocks = whole_lines()
         while words and not _has(fields, wanted) and searched < MAX_FIELD_SEARCH:
             if (block := next(blocks, None)) is None:
                 break
@@ -208,11 +213,17 @@ class KeyedDecoder:
     def feed(self, data: bytes | bytearray | memoryview) -> Iterator[Batch]:
         self.bad_places = []
         block = b"".join((self._rest, data)) if self._rest else bytes(data)
+        if self._layout.newline == b"\r":
+            block = block.replace(b"\r", b"\n")
         end = block.rfind(b"\n") + 1
         self._rest[:] = block[end:]
         yield from self._decode(block, end)
         if len(self._rest) > MAX_ROW_BYTES:
             raise self._error(self.lines + 1, f"the line is longer than {MAX_ROW_BYTES:,} bytes")
+
+    def feed_all(self, blocks: Iterable[bytes | memoryview]) -> Iterator[Batch]:
+        for block in blocks:
+            yield from self.feed(block)
 
     def finish(self) -> Iterator[Batch]:
         last = bytes(self._rest).strip()

@@ -90,14 +90,12 @@ class TextPart(Part):
         decoder = self.decoder(at_start=self.start == 0)
         if self.stop is None:
             blocks = self.source.blocks(BLOCK)
-            for block, stored in ahead(blocks) if self.size > BLOCK or not self.size else blocks:
-                yield from decoder.feed(block)
-                advance(stored)
+            blocks = ahead(blocks) if self.size > BLOCK or not self.size else blocks
+            yield from decoder.feed_all(_reported(blocks, advance))
         else:
             with self.source.open() as stream:
-                for view in self._range(stream, self.stop, decoder, outcome):
-                    yield from decoder.feed(view)
-                    advance(len(view))
+                views = self._range(stream, self.stop, decoder, outcome)
+                yield from decoder.feed_all(_reported(((view, len(view)) for view in views), advance))
         if self.stop is None or outcome.end == self.source.size:
             yield from decoder.finish()
         outcome.note(decoder)
@@ -121,6 +119,12 @@ class TextPart(Part):
             piece, at_line_end = line
             outcome.end += len(piece)
             yield memoryview(piece)
+
+
+def _reported(blocks: Iterator[tuple[_T, int]], advance: Advance) -> Iterator[_T]:
+    for block, stored in blocks:
+        yield block
+        advance(stored)
 
 
 def _lines_from(stream: IO[bytes], place: int, newline: bytes) -> Iterator[tuple[bytes, bool]]:

@@ -130,7 +130,7 @@ def _delimited(source: Input, request: Request, title: str = "") -> Reading:
 
 def _keyed(source: Input, dialect: str, request: Request, noun: str) -> Reading:
     def detect(sample: bytes, complete: bool) -> Any:
-        lines = sample if complete else sample[: sample.rfind(b"\n") + 1]
+        lines = sample if complete else sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1]
         reread = (lambda: iter([sample])) if complete else _rereader(source)
         return detect_keyed(lines, dialect, request, reread=reread)
 

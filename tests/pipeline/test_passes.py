@@ -52,11 +52,12 @@ def test_the_first_bad_row_is_named_by_its_true_line(tmp_path, threads):
     assert "line 6000" in str(fit)
 
 
-def test_json_lines_are_split_too(tmp_path):
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_json_lines_are_split_too(tmp_path, end):
     lines = [json.dumps({"x": i, "y": 2 * i}) for i in range(3000)]
-    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    (tmp_path / "a.jsonl").write_text(end.join(lines))
     assert streamfit.fit(tmp_path / "a.jsonl", threads=4).n == 3000
-    (tmp_path / "a.jsonl").write_text("\n".join(lines)[:-3])
+    (tmp_path / "a.jsonl").write_text(end.join(lines)[:-3])
     with pytest.raises(streamfit.DataError, match="line 3000"):
         streamfit.fit(tmp_path / "a.jsonl", threads=4)
 
