@@ -15,10 +15,12 @@ import numpy as np
 
 from streamfit.errors import UsageError
 from streamfit.inference.forecast import PAST, REACHES
-from streamfit.inference.snapshot import OK, STALE, Recent, Series, Snapshot
+from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Recent, Series, Snapshot
 from streamfit.limits import MAX_SERIES
 from streamfit.terminal import printable
-from streamfit.views.phrases import DAY, duration_text, forecast_text, rate_text, short
+from streamfit.views.feed import _name as name_text
+from streamfit.views.feed import _rate as rate_text
+from streamfit.views.phrases import DAY, duration_text, forecast_text, short
 
 RecentOf = Callable[[str], Recent | None]
 
@@ -30,6 +32,11 @@ BAND_POINTS = 48
 def _natural(name: str) -> str:
     """Puts tank-2 before tank-10."""
     return re.sub("[0-9]+", lambda digits: f"{len(digits[0]):04}{digits[0]}", name.casefold())
+
+
+def short_status(series: Series) -> str:
+    """Any other status is a sentence on why there is no fit."""
+    return series.status if series.status in (OK, WARMING_UP, STALE) else "undefined"
 
 
 def _is_past(series: Series) -> bool:
@@ -75,7 +82,11 @@ def board(snapshot: Snapshot, recent: RecentOf, query: Query) -> dict[str, Any]:
     shown = found[page * PAGE_ROWS :][:PAGE_ROWS]
     chosen = next((s for s in snapshot.series if s.name == query.chosen), found[0] if found else None)
     return {
-        "totals": {"series": len(snapshot.series), **snapshot.totals.to_dict()},
+        "totals": {
+            "series": len(snapshot.series),
+            **snapshot.totals.to_dict(),
+            "messages": snapshot.messages,
+        },
         "past": sum(map(_is_past, snapshot.series)),
         "stale": sum(series.status == STALE for series in snapshot.series),
         "threshold": next((short(s.forecast.threshold, 10) for s in snapshot.series if s.forecast), None),
@@ -91,7 +102,7 @@ def _ordered(snapshot: Snapshot, query: Query) -> list[Series]:
     """Those with nothing to sort by come last in either direction."""
     found = list(snapshot.series)
     for word in query.words:
-        found = [s for s in found if word in (s.name or s.fit.target).casefold() or word == s.status]
+        found = [s for s in found if word in name_text(s).casefold() or word in short_status(s).split()]
     keys = list(map(ORDERS[query.order], found))
     known = [i for i, key in enumerate(keys) if key == key]
     known.sort(key=keys.__getitem__, reverse=query.is_reversed)
@@ -111,13 +122,13 @@ def _row(series: Series) -> dict[str, Any]:
             when = when.removeprefix(outlook).strip(" ()")
     silence = time.time() - series.last_seen
     texts = {
-        "name": series.name or series.fit.target,
+        "name": name_text(series),
         "value": short(series.value, 5),
         "rate": rate,
         "interval": interval,
         "outlook": outlook,
         "when": when,
-        "status": series.status,
+        "status": short_status(series),
         "seen": "–"
         if math.isnan(silence)
         else f"{duration_text(silence)} ago"
@@ -152,12 +163,12 @@ def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[st
         along = np.linspace(max(start, fit.ranges[0][0]), end, BAND_POINTS)
         line = np.column_stack([along, *series.band(along)]).tolist()
 
+    reason = series.status if series.status != short_status(series) else ""
+    summary = reason, rate_text(series), forecast_text(series)
     clock = time.localtime(series.now) if series.is_time and 10 * 365 * DAY <= series.now < 1e11 else None
     return {
         **_row(series),
-        "summary": [
-            printable(text) for text in (rate_text(series), forecast_text(series)) if text.strip("–")
-        ],
+        "summary": [printable(text) for text in summary if text.strip("–")],
         "counts": {"in the fit": fit.n, **series.counts.to_dict()},
         "r2": short(fit.r2),
         "scatter": short(fit.residual_std),
@@ -167,6 +178,7 @@ def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[st
             "y_name": printable(fit.target),
             # The words use this machine's clock, so the axis must too, wherever the browser is.
             "utc_offset": clock and clock.tm_gmtoff,
+            "is_time": series.is_time,
             "span": [start, end],
             "now": series.now if series.is_time else max(xs),
             "points": points,

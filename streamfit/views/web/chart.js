@@ -29,7 +29,7 @@ function clockTicks([low, high], count, offset) {
     const parts = step >= 50 * DAY ? { year: "numeric", month: "short" }
       : local % DAY === 0 && step >= 3600 ? { day: "numeric", month: "short" }
       : step >= 1 ? { timeStyle: step >= 60 ? "short" : "medium" }
-      : { minute: "2-digit", second: "2-digit", fractionalSecondDigits: step >= 0.1 ? 1 : 3 };
+      : { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: step >= 0.1 ? 1 : 3 };
     return [local - offset, new Date(Math.round(local * 1000)).toLocaleString("en-GB", { timeZone: "UTC", ...parts })];
   });
 }
@@ -79,7 +79,7 @@ function drawChart(svg, chart) {
     path("grid", `M${left},${Y(y)}H${right}`);
     label(text, left - 8, Y(y) + 4, "end");
   }
-  const count = (right - left) / 75;
+  const count = (right - left) / 80;
   const xTicks = chart.utc_offset === null ? numberTicks(xRange, count) : clockTicks(xRange, count, chart.utc_offset);
   path("grid", `M${left},${bottom}H${right}`);
   for (const [x, text] of xTicks) {
@@ -99,6 +99,8 @@ function drawChart(svg, chart) {
     path("line", through([first, present]));
     if (crossing && share < 1) {
       path("forecast", through([present, last]));
+    }
+    if (crossing && share < 1 && chart.is_time) {
       path("now", `M${X(now)},${top}V${bottom}`);
       label("now", Math.max(X(now), 7 * chart.y_name.length + 20), top - 6, "middle");
     }

@@ -9,7 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamfit.inference.forecast import PAST
-from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Series, Snapshot
+from streamfit.inference.snapshot import Series, Snapshot
+from streamfit.views.web.board import short_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -110,8 +111,7 @@ class _Families(Collector):
             "streamfit_coefficient", "With several x, of each.", labels=[*names, "term"]
         )
         for labels, series in labelled:
-            is_named = series.status in (OK, WARMING_UP, STALE)
-            status.add_metric([*labels, series.status if is_named else "undefined"], 1)
+            status.add_metric([*labels, short_status(series)], 1)
             for term in () if series.fit.is_line else series.fit.terms[1:]:
                 if math.isfinite(term.estimate):
                     terms.add_metric([*labels, term.name], term.estimate)

@@ -11,7 +11,9 @@ let rows = new Map(), view, shownAt, timer, asking;
 
 // Text that is left alone stays selected.
 function write(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+  if (element.textContent === text) return;
+  // A long topic breaks best after a slash.
+  element.replaceChildren(...text.split(/(?<=\/)/).flatMap((piece) => [document.createElement("wbr"), piece]).slice(1));
 }
 
 function fill(element, series) {
@@ -47,6 +49,7 @@ function showTable() {
   view.rows.forEach((series, place) => {
     const row = rows.get(series.id);
     fill(row, series);
+    for (const cell of row.cells) cell.classList.toggle("blank", cell.textContent === "–");
     row.ariaCurrent = series.id === view.chosen?.id;
     if (body.children[place] !== row) body.insertBefore(row, body.children[place] ?? null);
   });
@@ -91,7 +94,7 @@ function showHeader() {
 }
 
 function showLink(trouble) {
-  const since = shownAt ? ` These figures are from ${shownAt.toLocaleTimeString()}.` : "";
+  const since = shownAt ? ` These figures are from ${shownAt.toLocaleTimeString("en-GB")}.` : "";
   write($("#lost"), trouble ? trouble + since : "");
   $("#lost").hidden = !trouble;
   document.body.classList.toggle("lost", Boolean(trouble));

@@ -1,0 +1,96 @@
+import http.client
+import json
+import os
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import pytest
+
+START = 1_800_000_000
+TANKS = {"steady": (300, 0), "<script>": (200, -0.5), "slow": (500, -0.25), "empty": (120, -1)}
+"""The first level of each tank, and its change in a minute."""
+
+
+class Served:
+    """A real `streamfit watch --http`, fed through standard input."""
+
+    def __init__(self, *options, port=0, token=""):
+        self.token = token
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "streamfit", "watch", f"--http={port}", "--every=50ms", *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            env=os.environ | {"STREAMFIT_HTTP_TOKEN": token, "TZ": "Asia/Kolkata"},
+        )
+        self.url = next(line for line in self.process.stderr if line.startswith("listening on")).split()[-1]
+        self.port, self.rows = urlsplit(self.url).port, 0
+
+    def request(self, path, method="GET", **headers):
+        link = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        link.request(method, path, headers=headers)
+        response = link.getresponse()
+        response.text = response.read().decode()
+        link.close()
+        return response
+
+    def json(self, path):
+        text = self.request(path, Authorization=f"Bearer {self.token}").text
+        return json.loads(text, parse_constant=pytest.fail)
+
+    def send(self, readings):
+        """Returns once a report holds them."""
+        for reading in readings:
+            print(json.dumps(reading), file=self.process.stdin)
+            self.rows += 1
+        self.process.stdin.flush()
+        deadline = time.monotonic() + 60
+        while (totals := self.json("/api/view")["totals"])["rows"] < self.rows:
+            assert time.monotonic() < deadline, totals
+            time.sleep(0.05)
+        return self
+
+    def stop(self):
+        """Gives the rest of standard error."""
+        self.process.terminate()
+        with self.process:
+            return "" if self.process.stderr.closed else self.process.stderr.read()
+
+
+@pytest.fixture
+def served():
+    started = []
+
+    def start(*options, **settings):
+        started.append(Served(*options, **settings))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.stop()
+
+
+@pytest.fixture(scope="session")
+def tanks():
+    """An hour of four tanks; `<script>` has an outlier and a missing value. A fifth has only just begun."""
+    readings = [
+        {
+            "time": START + 60 * minute,
+            "tank": tank,
+            "level": level + change * minute + (0.5, -1, 0.5)[minute % 3],
+        }
+        for minute in range(60)
+        for tank, (level, change) in TANKS.items()
+    ]
+    end = {"time": START + 59 * 60}
+    readings += [end | {"tank": "<script>", "level": level} for level in (190, None)]
+    readings.append(end | {"tank": "new", "level": 7})
+    one = Served("-x", "time", "-y", "level", "--by=tank", "--per=hour", "--threshold=100", "--outliers=6")
+    try:
+        one.readings = readings
+        yield one.send(readings)
+    finally:
+        one.stop()
