@@ -1,6 +1,9 @@
 from streamfit._kernel.rows cimport Rows
 from streamfit._kernel.shape cimport Record, Shape
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
 cdef struct Skipped:
     Py_ssize_t missing
     Py_ssize_t refused

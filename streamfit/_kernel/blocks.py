@@ -1,12 +1,16 @@
 # cython: infer_types=True
-"""Adds many rows to a record, in cache-sized blocks and loops that the compiler vectorises."""
+# distutils: extra_compile_args = --param=max-completely-peel-times=8 -finline-limit=2000 -fno-wrapv
+"""Adds many rows to a record, in cache-sized blocks and loops that the compiler vectorises.
+
+The compiler options keep GCC from unrolling the loops over lanes before it has vectorised them.
+"""
 
 import cython
-from cython import Py_ssize_t, bint, double, p_double
+from cython import Py_ssize_t, bint, double, p_const_char, p_double
 from cython.cimports.libc.math import fma, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.blocks import Skipped
+from cython.cimports.streamfit._kernel.blocks import Skipped, prefetch
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, minus, pair, plus, times
 from cython.cimports.streamfit._kernel.record import anchor, merge
 from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, Rows, judge
@@ -34,11 +38,12 @@ Lanes = cython.typedef(cython.pointer[Lane])
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _dot(a: Lane, b: Lane, size: Py_ssize_t, offset: double, a_lo: bint, b_lo: bint) -> Pair:
+def _dot(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char, a_lo: bint, b_lo: bint) -> Pair:
     """The sum of a * b, where `offset` is at least twice the sum of their magnitudes.
 
     A sum that starts at such an offset grows by exact differences, so a second fused multiply-add
     gives what each step rounded away: four operations a product where two-sum takes ten.
+    Meanwhile, a column's worth of memory from `ahead` is fetched for the next block.
     """
     sums = cython.declare(double[16])
     errors = cython.declare(double[16])
@@ -46,6 +51,8 @@ def _dot(a: Lane, b: Lane, size: Py_ssize_t, offset: double, a_lo: bint, b_lo: b
         sums[k] = offset
         errors[k] = 0
     for i in range(0, size, 16):
+        prefetch(ahead + 8 * i)
+        prefetch(ahead + 8 * i + 64)
         for k in range(LANES):
             grown: double = fma(a.hi[i + k], b.hi[i + k], sums[k])
             error: double = fma(a.hi[i + k], b.hi[i + k], sums[k] - grown)
@@ -73,12 +80,12 @@ def _total(lanes: p_double) -> double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _product(a: Lane, b: Lane, size: Py_ssize_t, offset: double) -> Pair:
+def _product(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char) -> Pair:
     if a.has_lo and b.has_lo:
-        return _dot(a, b, size, offset, True, True)
+        return _dot(a, b, size, offset, ahead, True, True)
     if a.has_lo or b.has_lo:
-        return _dot(a if a.has_lo else b, b if a.has_lo else a, size, offset, True, False)
-    return _dot(a, b, size, offset, False, False)
+        return _dot(a if a.has_lo else b, b if a.has_lo else a, size, offset, ahead, True, False)
+    return _dot(a, b, size, offset, ahead, False, False)
 
 
 @cython.cfunc
@@ -131,8 +138,11 @@ def _padded(size: Py_ssize_t) -> Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _gather(target: p_double, source: cython.p_const_char, step: Py_ssize_t, size: Py_ssize_t) -> cython.void:
-    if step == cython.sizeof(double):
+def _gather(target: p_double, source: p_const_char, step: Py_ssize_t, size: Py_ssize_t, is_single: bint) -> cython.void:
+    if is_single:
+        for i in range(size):
+            target[i] = cython.cast(cython.p_float, source)[i]
+    elif step == cython.sizeof(double):
         memcpy(target, source, size * cython.sizeof(double))
     else:
         for i in range(size):
@@ -192,6 +202,8 @@ class _Block:
     weights: Lane
     record: Record
     skipped: Skipped
+    end: Py_ssize_t
+    ones: Py_ssize_t
 
     @cython.cfunc
     def allocate(self, rows: Rows, shape: cython.pointer[Shape]) -> cython.void:
@@ -231,10 +243,10 @@ class _Block:
             strip = self.rows.strips[j]
             lane: Lanes = self.input(j) if j < self.shape.inputs else cython.address(self.weights)
             lane.has_lo = strip.low != cython.NULL and j < self.shape.inputs
-            _gather(lane.hi, strip.values + start * strip.step, strip.step, size)
+            _gather(lane.hi, strip.values + start * strip.step, strip.step, size, strip.is_single)
             if lane.has_lo:
-                _gather(lane.lo, strip.low + start * strip.low_step, strip.low_step, size)
-        self.size = size
+                _gather(lane.lo, strip.low + start * strip.low_step, strip.low_step, size, False)
+        self.size, self.end = size, start + size
         if self.all_count():
             return
         self.size = 0
@@ -260,7 +272,7 @@ class _Block:
             bounds_of(self.record, self.shape)[j] = bounds
             worst[j] = exact(-bounds.least if -bounds.least > bounds.most else bounds.most)
         weights: Bounds = _bounds(self.weights.hi, self.size) if self.weighted else Bounds(1, 1)
-        return weights.least > 0 and judge(worst, weights.most, exact(0), self.shape.inputs, self.rows.most_x) == COUNTS
+        return weights.least > 0 and judge(worst, weights.most, 0, self.shape.inputs, self.rows.most_x) == COUNTS
 
     @cython.cfunc
     @cython.nogil
@@ -286,8 +298,9 @@ class _Block:
             if is_exact and not is_close:
                 origin[j] = exact(0)
             _subtract(lane, origin[j], self.size, is_exact)
-        for i in range(self.size):
+        for i in range(self.ones, self.size):
             self.lanes[0].hi[i] = 1
+        self.ones = self.size
         if self.shape.shrink != 1:
             _multiply(self.lanes + 1, self.lanes[1], self.lanes[0], self.shape.shrink, self.size)
         for j in range(1, self.shape.degree):
@@ -299,6 +312,16 @@ class _Block:
         for j in range(self.shape.width * (2 if self.weighted else 1)):
             for i in range(self.size, _padded(self.size)):
                 self.lanes[j].hi[i] = self.lanes[j].lo[i] = 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def ahead(self, turn: Py_ssize_t) -> p_const_char:
+        """The stretch of the next block's input to fetch during the `turn`-th product."""
+        if not 0 <= turn < self.shape.inputs + self.weighted:
+            return cython.cast(p_const_char, self.lanes[0].hi)
+        strip = self.rows.strips[turn]
+        return strip.values + self.end * strip.step + (turn * self.capacity * 8 if strip.step > 8 else 0)
 
     @cython.cfunc
     @cython.nogil
@@ -315,7 +338,7 @@ class _Block:
         for j in range(width):
             for k in range(j if j or self.weighted else 1, width):
                 # By Cauchy-Schwarz the norms' product bounds the sum of magnitudes.
-                sums[at(j, k, width)] = _product(left[j], self.lanes[k], self.size, 2.01 * norms[j] * norms[k])
+                sums[at(j, k, width)] = _product(left[j], self.lanes[k], self.size, 2.01 * norms[j] * norms[k], self.ahead(at(j, k, width) - 1))
         self.record.n = self.size
         self.record.anchor = 0
         merge(total, total, self.record, nth(self.record, 1, self.shape), self.shape)

@@ -25,8 +25,7 @@ from cython.cimports.streamfit._kernel.pair import (
     scaled,
     times,
 )
-from cython.cimports.streamfit._kernel.record import expand
-from cython.cimports.streamfit._kernel.shape import Record, Shape, at, origin_of, sums_of, triangle
+from cython.cimports.streamfit._kernel.shape import Record, Shape, at, expand, origin_of, sums_of, triangle
 
 # The share of a sum that may be rounding error: 2^-104 a step, with room for billions of steps.
 PRECISION = cython.declare(cython.const[double], 2.0**-90)

@@ -194,7 +194,7 @@ class Model:
         row = cython.declare(Pair[MAX_WIDTH])
         if not self.settled:
             self._begin(t is not None)
-        if isinstance(x, float) and self.shape.inputs == 2 and not self.x_is_time:
+        if type(x) is float and self.shape.inputs == 2 and not self.x_is_time:
             row[0] = exact(x)
         else:
             self.read_features(x, row)
@@ -204,7 +204,7 @@ class Model:
         """Completes a row whose features have been read, and takes it if it counts."""
         weight: Pair = exact(0)
         moment: Pair = exact(0)
-        if isinstance(y, float) and isinstance(w, float):
+        if type(y) is float and type(w) is float:
             row[self.shape.inputs - 1] = exact(y)
             weight = exact(w)
         elif read(y, row + self.shape.inputs - 1) or read(w, cython.address(weight)):
@@ -213,7 +213,7 @@ class Model:
             moment = self.read_time(t)
         elif self.timed:
             moment = row[self.times.index(True)] if self.x_is_time else self.as_time(row[self._time_column()])
-        verdict = judge(row, weight.hi, moment, self.shape.inputs, self.most_x)
+        verdict = judge(row, weight.hi, moment.hi, self.shape.inputs, self.most_x)
         if verdict == COUNTS:
             self.settled = True
             self.push(row, weight.hi, moment)

@@ -1,4 +1,5 @@
 # cython: infer_types=True
+# distutils: extra_compile_args = -finline-limit=2000 -fno-wrapv
 """The record of running sums, and the three operations that change it: add, merge and scale.
 
 The origin is always a row of the record whose weight is near the greatest, so the sums about it are
@@ -12,15 +13,17 @@ import numpy as np
 from cython import Py_ssize_t, double
 from cython.cimports.libc.float import DBL_MAX
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, minus, plus, scaled, times
+from cython.cimports.streamfit._kernel.pair import Pair, Pairs, minus, plus, scaled, times
 from cython.cimports.streamfit._kernel.shape import (
     MAX_WIDTH,
+    Bounds,
     Record,
     Shape,
     at,
     bounds_of,
     bytes_of,
     copy,
+    expand,
     is_line,
     mirrored,
     origin_of,
@@ -35,18 +38,6 @@ def clear(record: Record, shape: cython.pointer[Shape]) -> cython.void:
     for j in range(shape.inputs):
         bounds_of(record, shape)[j].least = DBL_MAX
         bounds_of(record, shape)[j].most = -DBL_MAX
-
-
-def expand(columns: Pairs, row: Pairs, origin: Pairs, shape: cython.pointer[Shape]) -> cython.void:
-    """Writes the columns [1, x..., y] of a row about an origin; for a polynomial, the powers of x."""
-    columns[0] = exact(1)
-    for j in range(shape.inputs - 1):
-        columns[j + 1] = minus(row[j], origin[j])
-    columns[shape.width - 1] = minus(row[shape.inputs - 1], origin[shape.inputs - 1])
-    if shape.degree > 1:
-        columns[1] = scaled(columns[1], shape.shrink)
-        for j in range(1, shape.degree):
-            columns[j + 1] = times(columns[j], columns[1])
 
 
 @cython.cfunc
@@ -91,9 +82,8 @@ def anchor(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) 
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _add_row(
-    result: Record, record: Record, row: Pairs, w: double, shape: cython.pointer[Shape], columns: Pairs
-) -> cython.void:
+def _add_row(result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs) -> cython.void:
+    shape: cython.pointer[Shape] = cython.address(form)
     expand(columns, row, origin_of(record), shape)
     before: Pairs = sums_of(record, shape)
     after: Pairs = sums_of(result, shape)
@@ -101,20 +91,19 @@ def _add_row(
         weighted: Pair = columns[i] if w == 1 else scaled(columns[i], w)
         start: Py_ssize_t = at(i, i, shape.width) - i
         for j in range(i, shape.width):
-            term: Pair = plus(before[start + j], times(weighted, columns[j]))
+            term: Pair = plus(before[start + j], columns[j] if w == 1 and i == 0 else times(weighted, columns[j]))
             after[start + j].hi = term.hi
             after[start + j].lo = term.lo
     for j in range(shape.inputs):
+        bounds: Bounds = bounds_of(record, shape)[j]
+        bounds_of(result, shape)[j] = Bounds(min(bounds.least, row[j].hi), max(bounds.most, row[j].hi))
         origin_of(result)[j] = origin_of(record)[j]
-        bounds_of(result, shape)[j].least = min(bounds_of(record, shape)[j].least, row[j].hi)
-        bounds_of(result, shape)[j].most = max(bounds_of(record, shape)[j].most, row[j].hi)
     result.n = record.n + 1
     result.anchor = record.anchor
 
 
 def add_row(result: Record, record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) -> cython.void:
     """Writes the record with one more row to `result`, which may be the record itself."""
-    line: Shape = shape_of(1, 1)
     few = cython.declare(Pair[3])
     many = cython.declare(Pair[MAX_WIDTH])
     if w > 1024 * record.anchor:
@@ -122,44 +111,49 @@ def add_row(result: Record, record: Record, row: Pairs, w: double, shape: cython
             copy(result, record, shape)
         record = result
         anchor(record, row, w, shape)
-    if is_line(shape):  # the same code, unrolled by the compiler for a constant shape
-        _add_row(result, record, row, w, cython.address(line), few)
+    # The same code each time, unrolled by the compiler where the shape and the weight are constants.
+    if not is_line(shape):
+        _add_row(result, record, row, w, shape[0], many)
+    elif w == 1:
+        _add_row(result, record, row, 1, shape_of(1, 1), few)
     else:
-        _add_row(result, record, row, w, shape, many)
+        _add_row(result, record, row, w, shape_of(1, 1), few)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _combine(result: Record, a: Record, b: Record, shape: cython.pointer[Shape]) -> cython.void:
-    for j in range(triangle(shape.width)):
-        sums_of(result, shape)[j] = plus(sums_of(a, shape)[j], sums_of(b, shape)[j])
+def _merge(result: Record, a: Record, b: Record, spare: Record, form: Shape) -> cython.void:
+    shape: cython.pointer[Shape] = cython.address(form)
+    differs: cython.bint = False
     for j in range(shape.inputs):
+        differs |= (origin_of(a)[j].hi != origin_of(b)[j].hi) | (origin_of(a)[j].lo != origin_of(b)[j].lo)
+    if differs:
+        moved: Shape = form  # a copy, so that the compiler still knows the form after the call
+        copy(spare, b, shape)
+        move_origin(spare, origin_of(a), cython.address(moved))
+        b = spare
+    for j in range(triangle(shape.width)):
+        total: Pair = plus(sums_of(a, shape)[j], sums_of(b, shape)[j])
+        sums_of(result, shape)[j].hi = total.hi
+        sums_of(result, shape)[j].lo = total.lo
+    for j in range(shape.inputs):
+        ours, theirs = bounds_of(a, shape)[j], bounds_of(b, shape)[j]
+        bounds_of(result, shape)[j] = Bounds(min(ours.least, theirs.least), max(ours.most, theirs.most))
         origin_of(result)[j] = origin_of(a)[j]
-        bounds_of(result, shape)[j].least = min(bounds_of(a, shape)[j].least, bounds_of(b, shape)[j].least)
-        bounds_of(result, shape)[j].most = max(bounds_of(a, shape)[j].most, bounds_of(b, shape)[j].most)
     result.n = a.n + b.n
     result.anchor = a.anchor
 
 
-def merge(
-    result: Record, record: Record, other: Record, spare: Record, shape: cython.pointer[Shape]
-) -> cython.void:
+def merge(result: Record, a: Record, b: Record, spare: Record, shape: cython.pointer[Shape]) -> cython.void:
     """Writes the sum of two records to `result`, which may be either. `spare` is overwritten."""
-    line: Shape = shape_of(1, 1)
-    if other.anchor > 1024 * record.anchor:
-        record, other = other, record
-    for j in range(shape.inputs):
-        if origin_of(record)[j].hi != origin_of(other)[j].hi or origin_of(record)[j].lo != origin_of(other)[j].lo:
-            copy(spare, other, shape)
-            move_origin(spare, origin_of(record), shape)
-            other = spare
-            break
+    if b.anchor > 1024 * a.anchor:
+        a, b = b, a
     if is_line(shape):
-        _combine(result, record, other, cython.address(line))
+        _merge(result, a, b, spare, shape_of(1, 1))
     else:
-        _combine(result, record, other, shape)
+        _merge(result, a, b, spare, shape[0])
 
 
 def scale(record: Record, factor: double, shape: cython.pointer[Shape]) -> cython.void:

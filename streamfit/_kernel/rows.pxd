@@ -11,17 +11,20 @@ cdef struct Strip:
     const char* low
     Py_ssize_t step
     Py_ssize_t low_step
+    bint is_single  # contiguous float32
 
-cdef Verdict judge(Pairs row, double w, Pair t, Py_ssize_t inputs, double most_x) noexcept nogil
+cdef Verdict judge(Pairs row, double w, double t, Py_ssize_t inputs, double most_x) noexcept nogil
 cdef object refusal(Pairs row, double w, Py_ssize_t inputs, double most_x)
 
 cdef class Rows:
-    cdef list views
+    cdef Py_buffer* views
+    cdef Py_ssize_t pinned
     cdef Strip* strips
     cdef Py_ssize_t size, inputs
     cdef double most_x, w
     cdef Pair t
     cdef Pairs row
+    cdef int pin(self, object array, Strip* strip) except -1
     cdef Verdict load(self, Py_ssize_t index) noexcept nogil
     cdef object refuse(self, Py_ssize_t index)
     cpdef int check(self) except -1

@@ -1,4 +1,5 @@
 # cython: infer_types=True
+# distutils: extra_compile_args = -finline-limit=2000 -fno-wrapv
 """Columns held for a compiled loop, and the one rule for which rows count."""
 
 from collections.abc import Sequence
@@ -6,6 +7,7 @@ from typing import Any
 
 import cython
 from cython import Py_ssize_t, double
+from cython.cimports.cpython.buffer import PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, pair
@@ -19,16 +21,16 @@ MAX_MAGNITUDE = cython.declare(double, limits.MAX_MAGNITUDE)
 MAX_WEIGHT = cython.declare(double, limits.MAX_WEIGHT)
 
 
-def judge(row: Pairs, w: double, t: Pair, inputs: Py_ssize_t, most_x: double) -> Verdict:
+def judge(row: Pairs, w: double, t: double, inputs: Py_ssize_t, most_x: double) -> Verdict:
     fine: cython.bint = 0 < w <= MAX_WEIGHT and abs(row[inputs - 1].hi) <= MAX_MAGNITUDE
     for j in range(inputs - 1):
         fine &= abs(row[j].hi) <= most_x
-    if fine and abs(t.hi) <= MAX_MAGNITUDE:
+    if fine and abs(t) <= MAX_MAGNITUDE:
         return COUNTS
     for j in range(inputs):
         if not isfinite(row[j].hi):
             return MISSING
-    if not (isfinite(w) and isfinite(t.hi)):
+    if not (isfinite(w) and isfinite(t)):
         return MISSING
     return WEIGHTLESS if w == 0 else REFUSED
 
@@ -48,8 +50,23 @@ def refusal(row: Pairs, w: double, inputs: Py_ssize_t, most_x: double) -> Any:
 @cython.nogil
 @cython.exceptval(check=False)
 def _cell(strip: cython.pointer[Strip], index: Py_ssize_t) -> Pair:
+    if strip.is_single:
+        return exact(cython.cast(cython.p_float, strip.values)[index])
     hi: double = cython.cast(cython.p_double, strip.values + index * strip.step)[0]
     return pair(hi, cython.cast(cython.p_double, strip.low + index * strip.low_step)[0] if strip.low else 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _load(rows: Rows, index: Py_ssize_t, inputs: Py_ssize_t) -> Verdict:
+    for j in range(inputs):
+        rows.row[j] = _cell(rows.strips + j, index)
+    weights: cython.pointer[Strip] = rows.strips + inputs
+    rows.w = _cell(weights, index).hi if weights.values else 1
+    rows.t = _cell(weights + 1, index) if weights[1].values else exact(0)
+    return judge(rows.row, rows.w, rows.t.hi, inputs, rows.most_x)
 
 
 @cython.final
@@ -58,43 +75,48 @@ class Rows:
     """`columns` are the xs, y, the weights or None, and the times or None. For one thread at a time."""
 
     def __cinit__(self, columns: Sequence[Column | None], most_x: double) -> None:
-        self.views = []
+        self.views = cython.cast(cython.pointer[Py_buffer], calloc(2 * len(columns), cython.sizeof(Py_buffer)))
         self.inputs = len(columns) - 2
         self.most_x = most_x
         self.strips = cython.cast(cython.pointer[Strip], calloc(len(columns), cython.sizeof(Strip)))
         self.row = cython.cast(Pairs, calloc(self.inputs, cython.sizeof(Pair)))
-        if not self.strips or not self.row:
+        if not (self.views and self.strips and self.row):
             raise MemoryError
         self.size = -1
-        view: cython.const[double][:]
         for j, column in enumerate(columns):
-            strip: cython.pointer[Strip] = self.strips + cython.cast(Py_ssize_t, j)
-            for array in (None, None) if column is None else (column[0], column[1]):
-                if array is None:
-                    continue
-                view = array
-                if self.size not in (-1, view.shape[0]):
-                    raise UsageError(f"the columns differ in length: {self.size} and {view.shape[0]}")
-                self.size = view.shape[0]
-                self.views.append(view)
-                start: cython.p_char = cython.cast(cython.p_char, cython.address(view[0]))
-                if strip.values:
-                    strip.low, strip.low_step = start, view.strides[0]
-                else:
-                    strip.values, strip.step = start, view.strides[0]
+            if column is not None:
+                self.pin(column[0], self.strips + cython.cast(Py_ssize_t, j))
+                if column[1] is not None:
+                    self.pin(column[1], self.strips + cython.cast(Py_ssize_t, j))
+
+    def pin(self, array: Any, strip: cython.pointer[Strip]) -> cython.int:
+        """Makes the array the strip's values or, if it has them, its low halves."""
+        view: cython.pointer[Py_buffer] = self.views + self.pinned
+        PyObject_GetBuffer(array, view, PyBUF_STRIDES | PyBUF_FORMAT)
+        self.pinned += 1
+        code: cython.char = view.format[view.format[0] == ord("=")]
+        is_single: cython.bint = code == ord("f") and not strip.values
+        if view.ndim != 1 or not (code == ord("d") or (is_single and view.strides[0] == 4)):
+            raise TypeError("a column must be a flat array of doubles")
+        if self.size not in (-1, view.shape[0]):
+            raise UsageError(f"the columns differ in length: {self.size} and {view.shape[0]}")
+        self.size = view.shape[0]
+        if strip.values:
+            strip.low, strip.low_step = cython.cast(cython.p_char, view.buf), view.strides[0]
+        else:
+            strip.values, strip.step, strip.is_single = cython.cast(cython.p_char, view.buf), view.strides[0], is_single
+        return 0
 
     def __dealloc__(self) -> None:
+        for j in range(self.pinned):
+            PyBuffer_Release(self.views + j)
+        free(self.views)
         free(self.strips)
         free(self.row)
 
     def load(self, index: Py_ssize_t) -> Verdict:
         """Puts one row into `row`, `w` and `t`."""
-        for j in range(self.inputs):
-            self.row[j] = _cell(self.strips + j, index)
-        weights: cython.pointer[Strip] = self.strips + self.inputs
-        self.w = _cell(weights, index).hi if weights.values else 1
-        self.t = _cell(weights + 1, index) if weights[1].values else exact(0)
-        return judge(self.row, self.w, self.t, self.inputs, self.most_x)
+        return _load(self, index, 2) if self.inputs == 2 else _load(self, index, self.inputs)
 
     def refuse(self, index: Py_ssize_t) -> Any:
         self.load(index)

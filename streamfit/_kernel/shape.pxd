@@ -3,7 +3,7 @@
 # columns [1, x - origin..., y - origin], row by row. It is all doubles, and saved state holds it as is.
 from libc.string cimport memcpy
 
-from streamfit._kernel.pair cimport Pair, Pairs
+from streamfit._kernel.pair cimport Pair, Pairs, exact, minus, scaled, times
 
 cdef enum:
     MAX_WIDTH = 1002  # limits.MAX_FEATURES, the constant and y
@@ -61,3 +61,15 @@ cdef inline Record nth(Record records, Py_ssize_t index, Shape* shape) noexcept 
 
 cdef inline void copy(Record target, Record source, Shape* shape) noexcept nogil:
     memcpy(target, source, bytes_of(shape))
+
+cdef inline void expand(Pairs columns, Pairs row, Pairs origin, Shape* shape) noexcept nogil:
+    # The columns [1, x..., y] of a row about an origin; for a polynomial, the powers of x.
+    cdef Py_ssize_t j
+    columns[0] = exact(1)
+    for j in range(shape.inputs - 1):
+        columns[j + 1] = minus(row[j], origin[j])
+    columns[shape.width - 1] = minus(row[shape.inputs - 1], origin[shape.inputs - 1])
+    if shape.degree > 1:
+        columns[1] = scaled(columns[1], shape.shrink)
+        for j in range(1, shape.degree):
+            columns[j + 1] = times(columns[j], columns[1])

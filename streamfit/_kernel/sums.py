@@ -18,7 +18,12 @@ from cython.cimports.streamfit._kernel.shape import Record, bytes_of
 
 from streamfit.batch import Batch, Floats
 
-_FLOAT = np.dtype(np.float64)
+_DOUBLE, _SINGLE, _ARRAY = np.dtype(np.float64), np.dtype(np.float32), np.ndarray
+
+
+@cython.cfunc
+def _is_floats(a: Any) -> bint:
+    return type(a) is _ARRAY and a.ndim == 1 and (a.dtype is _DOUBLE or (a.dtype is _SINGLE and a.strides == (4,)))
 
 
 @cython.auto_pickle(False)
@@ -57,13 +62,13 @@ class Sums(Model):
         """Adds the rows without the GIL, and tells how many bad ones it skipped."""
         return self._add_rows(self.hold(batch), skip_bad)
 
-    def _add_floats(self, x: Floats, y: Floats) -> bool:
-        """Takes the commonest call without building a batch, or says that it is not that call."""
+    def _takes_directly(self, x: Any, y: Any) -> bool:
+        """Whether this is the commonest call, two arrays of floats, which needs no conversion."""
         is_plain: bint = self.shape.inputs == 2 and not (self.x_is_time or self.unit)
-        if not (is_plain and x.dtype is _FLOAT and y.dtype is _FLOAT and x.ndim == y.ndim == 1):
-            return False
+        return is_plain and _is_floats(x) and _is_floats(y) and len(x) == len(y)
+
+    def _add_floats(self, x: Floats, y: Floats) -> None:
         self._add_rows(Rows([(x, None), (y, None), None, None], self.most_x), False)
-        return True
 
     @cython.cfunc
     def _add_rows(self, rows: Rows, skip_bad: bint) -> cython.Py_ssize_t:

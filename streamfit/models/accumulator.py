@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from streamfit._kernel.sums import Sums
-from streamfit.models.spec import Spec, feature_names
+from streamfit.models.spec import checked_spec, feature_names
 from streamfit.models.surface import Arrays, Surface
 from streamfit.threads import across_cores
 
@@ -26,18 +24,21 @@ class Accumulator(Sums, Surface):
     def __init__(
         self, features: int | Sequence[str] = 1, degree: int = 1, *, target: str = "y", time_unit: str | None = None
     ) -> None:
-        self._configure(Spec(feature_names(features), degree, target, time_unit))
+        self._configure(checked_spec(feature_names(features), degree, target, time_unit))
 
     def update_many(self, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
         """Adds rows from arrays, lists or Series. With several features, xs is rows by features."""
-        is_small = type(xs) is type(ys) is np.ndarray and xs.size < 1 << 18
-        if is_small and w is None and t is None and self._add_floats(xs, ys):
+        is_direct = w is None and t is None and self._takes_directly(xs, ys)
+        if is_direct and len(xs) < 1 << 18:
+            self._add_floats(xs, ys)
             return
         arrays = Arrays(self.spec.names, xs, ys, w, t)
 
         def accumulate(start: int, stop: int) -> "Accumulator":
             part: Accumulator = self._spawn()
-            for batch in arrays.batches(start, stop):
+            if is_direct:
+                part._add_floats(xs[start:stop], ys[start:stop])
+            for batch in () if is_direct else arrays.batches(start, stop):
                 part.add(batch)
             return part
 

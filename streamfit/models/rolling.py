@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from streamfit._kernel.sweeping import sweep
 from streamfit._kernel.tracing import trace
+from streamfit.batch import Floats
 from streamfit.errors import RowError, UsageError
+from streamfit.limits import MAX_MAGNITUDE
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Decay, Window
 from streamfit.models.spec import Span
 from streamfit.models.surface import Arrays, Rolling, Surface
 from streamfit.threads import across_cores
+
+_LONGEST_SWEPT = 1 << 14  # a sweep keeps 2 kB for each row of the window
 
 
 def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> Surface:
@@ -44,6 +49,9 @@ def rolling(
     arrays = Arrays(prototype.names, xs, ys, w, t)
     results = np.empty((6 if stats else 2, arrays.size))
 
+    if isinstance(prototype, Window) and w is None and not stats and _sweep(prototype, arrays, results):
+        return Rolling(*results)
+
     def run(model: Surface, start: int, stop: int) -> Surface:
         for batch in arrays.batches(start, stop):
             rows = model.hold(batch)
@@ -72,6 +80,33 @@ def rolling(
         is_right = np.array_equal(guess, model._rows())  # type: ignore[attr-defined]
         model = next_model if is_right else run(model, start, stop)
     return Rolling(*results)
+
+
+def _sweep(window: Window, arrays: Arrays, results: Floats) -> bool:
+    """Solves many windows of rows side by side, if there are enough of them to fill the lanes."""
+    span = int(window.span)
+    if window.spec.timed or span > min(_LONGEST_SWEPT, arrays.size // 16):
+        return False
+    batch = arrays.batch(0, arrays.size)
+    x, y = batch.x[0].values, batch.y.values
+    counts = None
+    if not all(max(-column.min(), column.max()) <= MAX_MAGNITUDE for column in (x, y)):
+        window.hold(batch).check()
+        counts = np.isfinite(x) & np.isfinite(y)
+        batch = batch.take(counts)
+    lines = results[:, : batch.size]
+    trace(window.hold(batch.take(slice(span - 1))), None, [window], lines[:, : span - 1])
+
+    def solve(start: int, stop: int) -> None:
+        rows = window.hold(batch.take(slice(start, stop + span - 1)))
+        sweep(rows, span, 1e9 if window.times[0] else 1.0, lines[:, start + span - 1 : stop + span - 1])
+
+    if batch.size >= span:
+        across_cores(solve, batch.size - span + 1, max(1 << 15, 16 * span))
+    if counts is not None:  # a missing row repeats the line before it
+        latest = np.cumsum(counts) - 1
+        results[:] = np.where(latest < 0, np.nan, results.take(latest, axis=1))
+    return True
 
 
 def _warm(model: Surface, arrays: Arrays, stop: int) -> None:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from numbers import Integral, Real
+from functools import lru_cache
+from numbers import Real
 
 import numpy as np
 
@@ -47,12 +48,15 @@ class Spec:
             raise UsageError(f"at most {MAX_FEATURES} features are supported, not {len(self.names)}")
         if not all(isinstance(name, str) for name in (*self.names, self.target)):
             raise UsageError("the names of columns must be text")
-        if not isinstance(self.degree, Integral) or not 1 <= self.degree <= MAX_DEGREE:
+        if not isinstance(self.degree, (int, np.integer)) or not 1 <= self.degree <= MAX_DEGREE:
             raise UsageError(f"the degree must be a whole number from 1 to {MAX_DEGREE}, not {self.degree!r}")
         if self.degree > 1 and len(self.names) != 1:
             raise UsageError("a polynomial takes one x")
         if self.time_unit is not None and self.time_unit not in NANOSECONDS:
             raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {self.time_unit!r}")
+
+
+checked_spec = lru_cache(maxsize=64, typed=True)(Spec)  # making a model should not take longer than a small fit
 
 
 def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:

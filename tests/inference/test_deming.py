@@ -19,7 +19,7 @@ def test_published_answers(reference):
     folder = reference / "errors-in-x"
     checked = 0
     for name, entry in json.loads((folder / "answers.json").read_text(), parse_float=Decimal).items():
-        table = pd.read_csv(folder / name, float_precision="round_trip")
+        table = pd.read_csv(folder / name)
         for answer in entry.get("deming", []):
             fit = deming(table[entry["x"]], table[entry["y"]], 1 / float(answer["error_ratio_varx_over_vary"]))
             ours = {"slope": fit.slope, "intercept": fit.intercept}
