@@ -89,7 +89,9 @@ def features_of(xs: Any, names: Sequence[str]) -> list[Column]:
     elif isinstance(first, Column):
         columns = xs
     elif len(widths := {-1 if is_scalar(row) else len(row) for row in xs}) > 1:
-        raise UsageError(f"every row must have {len(names)} values of x; one has {max(widths - {len(names)})}")
+        raise UsageError(
+            f"every row must have {len(names)} values of x; one has {max(widths - {len(names)})}"
+        )
     else:
         columns = list(zip(*xs, strict=True))
     if len(columns) != len(names):

@@ -38,7 +38,9 @@ Lanes = cython.typedef(cython.pointer[Lane])
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _dot(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char, a_lo: bint, b_lo: bint) -> Pair:
+def _dot(
+    a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char, a_lo: bint, b_lo: bint
+) -> Pair:
     """The sum of a * b, where `offset` is at least twice the sum of their magnitudes.
 
     A sum that starts at such an offset grows by exact differences, so a second fused multiply-add
@@ -138,7 +140,9 @@ def _padded(size: Py_ssize_t) -> Py_ssize_t:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _gather(target: p_double, source: p_const_char, step: Py_ssize_t, size: Py_ssize_t, is_single: bint) -> cython.void:
+def _gather(
+    target: p_double, source: p_const_char, step: Py_ssize_t, size: Py_ssize_t, is_single: bint
+) -> cython.void:
     if is_single:
         for i in range(size):
             target[i] = cython.cast(cython.p_float, source)[i]
@@ -272,7 +276,9 @@ class _Block:
             bounds_of(self.record, self.shape)[j] = bounds
             worst[j] = exact(-bounds.least if -bounds.least > bounds.most else bounds.most)
         weights: Bounds = _bounds(self.weights.hi, self.size) if self.weighted else Bounds(1, 1)
-        return weights.least > 0 and judge(worst, weights.most, 0, self.shape.inputs, self.rows.most_x) == COUNTS
+        return (
+            weights.least > 0 and judge(worst, weights.most, 0, self.shape.inputs, self.rows.most_x) == COUNTS
+        )
 
     @cython.cfunc
     @cython.nogil
@@ -332,13 +338,21 @@ class _Block:
         left: Lanes = self.lanes + (width if self.weighted else 0)
         norms = cython.declare(double[MAX_WIDTH])
         for j in range(width):
-            norms[j] = sqrt(_rough_dot(left[j].hi, self.lanes[j].hi, self.size) if j or self.weighted else self.size)
+            norms[j] = sqrt(
+                _rough_dot(left[j].hi, self.lanes[j].hi, self.size) if j or self.weighted else self.size
+            )
         sums: Pairs = sums_of(self.record, self.shape)
         sums[0] = exact(self.size)
         for j in range(width):
             for k in range(j if j or self.weighted else 1, width):
                 # By Cauchy-Schwarz the norms' product bounds the sum of magnitudes.
-                sums[at(j, k, width)] = _product(left[j], self.lanes[k], self.size, 2.01 * norms[j] * norms[k], self.ahead(at(j, k, width) - 1))
+                sums[at(j, k, width)] = _product(
+                    left[j],
+                    self.lanes[k],
+                    self.size,
+                    2.01 * norms[j] * norms[k],
+                    self.ahead(at(j, k, width) - 1),
+                )
         self.record.n = self.size
         self.record.anchor = 0
         merge(total, total, self.record, nth(self.record, 1, self.shape), self.shape)

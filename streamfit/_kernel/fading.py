@@ -120,7 +120,9 @@ class Fading(Clocked):
     def _decay(self) -> tuple[float, float]:
         """The stored factor of a row that is new right now, and the sum of the squared factors."""
         now: Pair = self.latest if self.timed else exact(self.record.n - 1)
-        return exp2(min(minus(now, self.horizon).hi / self.span, 400)) if self.factors[0] else 1, self.factors[1]
+        return exp2(min(minus(now, self.horizon).hi / self.span, 400)) if self.factors[
+            0
+        ] else 1, self.factors[1]
 
     def _absorb(self, other: Fading) -> None:
         """Merges in a model of the same shape, which is spoilt by that."""

@@ -120,7 +120,9 @@ class Model:
     def _expect(self, times: tuple[bool, ...], settled: bint = False) -> None:
         """Says which features are times. The first row that counts settles it."""
         if self.settled and times != self.times:
-            raise KindError("a feature cannot hold both times and plain numbers; give time_unit if the numbers are times")
+            raise KindError(
+                "a feature cannot hold both times and plain numbers; give time_unit if the numbers are times"
+            )
         self.times = times
         self.settled |= settled
         self.x_is_time = any(times)
@@ -289,14 +291,18 @@ class Model:
         record: Record = self.current()
         if is_line(cython.address(self.shape)):
             origin: Pairs = origin_of(record)
-            return height(line_of(sums_of(record, cython.address(self.shape))), origin[0], origin[1], row[0]).hi
+            return height(
+                line_of(sums_of(record, cython.address(self.shape))), origin[0], origin[1], row[0]
+            ).hi
         if self.factor is None:
             self.factor = new_factor(cython.address(self.shape))
             record = self.current()
         if self.factor.patience <= 0:
             self.factor.load(record, True)
         row[self.shape.inputs - 1] = exact(0)
-        return self.factor.predict(row).hi if self.factor.rank >= (2 if self.shape.inputs == 2 else 1) else NAN
+        return (
+            self.factor.predict(row).hi if self.factor.rank >= (2 if self.shape.inputs == 2 else 1) else NAN
+        )
 
     def predict(self, x: Any) -> Any:
         """predict(x): the fitted value for one row, or an array of them for many. NaN while undefined."""

@@ -42,7 +42,9 @@ def _integer(value: Any) -> Pair:
 @cython.cfunc
 def _elapsed(span: Any, nanoseconds: double) -> Pair:
     seconds: double = cython.cast(double, span.days) * 86400 + cython.cast(double, span.seconds)
-    return plus(scaled(exact(seconds), 1e9), exact(cython.cast(double, span.microseconds) * 1e3 + nanoseconds))
+    return plus(
+        scaled(exact(seconds), 1e9), exact(cython.cast(double, span.microseconds) * 1e3 + nanoseconds)
+    )
 
 
 def read(value: Any, result: Pairs) -> cython.bint:
@@ -70,7 +72,11 @@ def read(value: Any, result: Pairs) -> cython.bint:
         return True
     elif isinstance(value, np.integer):
         result[0] = _integer(int(value))
-    elif hasattr(value, "__float__") and not isinstance(value, (str, bytes, np.complexfloating)) and not np.ndim(value):
+    elif (
+        hasattr(value, "__float__")
+        and not isinstance(value, (str, bytes, np.complexfloating))
+        and not np.ndim(value)
+    ):
         result[0] = exact(float(value))
     else:
         raise KindError(f"expected a number or a time, not {type(value).__name__} {value!r:.40}")

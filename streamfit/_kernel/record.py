@@ -82,7 +82,9 @@ def anchor(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) 
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _add_row(result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs) -> cython.void:
+def _add_row(
+    result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs
+) -> cython.void:
     shape: cython.pointer[Shape] = cython.address(form)
     expand(columns, row, origin_of(record), shape)
     before: Pairs = sums_of(record, shape)
@@ -91,7 +93,9 @@ def _add_row(result: Record, record: Record, row: Pairs, w: double, form: Shape,
         weighted: Pair = columns[i] if w == 1 else scaled(columns[i], w)
         start: Py_ssize_t = at(i, i, shape.width) - i
         for j in range(i, shape.width):
-            term: Pair = plus(before[start + j], columns[j] if w == 1 and i == 0 else times(weighted, columns[j]))
+            term: Pair = plus(
+                before[start + j], columns[j] if w == 1 and i == 0 else times(weighted, columns[j])
+            )
             after[start + j].hi = term.hi
             after[start + j].lo = term.lo
     for j in range(shape.inputs):
@@ -102,7 +106,9 @@ def _add_row(result: Record, record: Record, row: Pairs, w: double, form: Shape,
     result.anchor = record.anchor
 
 
-def add_row(result: Record, record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) -> cython.void:
+def add_row(
+    result: Record, record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]
+) -> cython.void:
     """Writes the record with one more row to `result`, which may be the record itself."""
     few = cython.declare(Pair[3])
     many = cython.declare(Pair[MAX_WIDTH])

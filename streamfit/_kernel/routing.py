@@ -22,7 +22,11 @@ def number_keys(keys: list[Any], codes: dict[Any, Any]) -> Any:
 
 
 def fill_slots(
-    slots: list[Any], codes: cython.const[cython.int][::1], keys: Any, members: dict[Any, Any], prototype: Model
+    slots: list[Any],
+    codes: cython.const[cython.int][::1],
+    keys: Any,
+    members: dict[Any, Any],
+    prototype: Model,
 ) -> None:
     """Makes `slots[code]` the member for `keys[code]`, a new one if need be, for each code in use."""
     slots.extend([None] * (len(keys) - len(slots)))
@@ -42,7 +46,9 @@ def route(rows: Rows, codes: cython.const[cython.int][::1], slots: list[Any], ex
     """Tells how many rows were refused. `exclusive` promises that no other thread uses the models."""
     if codes.shape[0] != rows.size:
         raise IndexError("there must be one group for each row")
-    models: cython.pointer[cython.p_void] = cython.cast(cython.pointer[cython.p_void], PySequence_Fast_ITEMS(slots))
+    models: cython.pointer[cython.p_void] = cython.cast(
+        cython.pointer[cython.p_void], PySequence_Fast_ITEMS(slots)
+    )
     if not exclusive:
         return _route(rows, cython.address(codes[0]), models)
     with cython.nogil:

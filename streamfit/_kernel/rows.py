@@ -41,7 +41,9 @@ def refusal(row: Pairs, w: double, inputs: Py_ssize_t, most_x: double) -> Any:
     for j in range(inputs):
         most: double = most_x if j < inputs - 1 else MAX_MAGNITUDE
         if abs(row[j].hi) > most:
-            return RowError(f"{row[j].hi:g} is beyond the supported range of ±{most:.3g}; rescale that column")
+            return RowError(
+                f"{row[j].hi:g} is beyond the supported range of ±{most:.3g}; rescale that column"
+            )
     return RowError("a time is beyond the supported range")
 
 
@@ -75,7 +77,9 @@ class Rows:
     """`columns` are the xs, y, the weights or None, and the times or None. For one thread at a time."""
 
     def __cinit__(self, columns: Sequence[Column | None], most_x: double) -> None:
-        self.views = cython.cast(cython.pointer[Py_buffer], calloc(2 * len(columns), cython.sizeof(Py_buffer)))
+        self.views = cython.cast(
+            cython.pointer[Py_buffer], calloc(2 * len(columns), cython.sizeof(Py_buffer))
+        )
         self.inputs = len(columns) - 2
         self.most_x = most_x
         self.strips = cython.cast(cython.pointer[Strip], calloc(len(columns), cython.sizeof(Strip)))
@@ -104,7 +108,11 @@ class Rows:
         if strip.values:
             strip.low, strip.low_step = cython.cast(cython.p_char, view.buf), view.strides[0]
         else:
-            strip.values, strip.step, strip.is_single = cython.cast(cython.p_char, view.buf), view.strides[0], is_single
+            strip.values, strip.step, strip.is_single = (
+                cython.cast(cython.p_char, view.buf),
+                view.strides[0],
+                is_single,
+            )
         return 0
 
     def __dealloc__(self) -> None:

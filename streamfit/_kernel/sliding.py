@@ -60,7 +60,12 @@ class Sliding(Clocked):
         Clocked.setup(self)
         self.form = cython.address(self.shape)
         self.leap, self.confirmations = self.span, 3
-        self.stride, self.lows, self.capacity, self.least_block = 1 + self.shape.inputs + 2 * self.timed, 0, 0, 1
+        self.stride, self.lows, self.capacity, self.least_block = (
+            1 + self.shape.inputs + 2 * self.timed,
+            0,
+            0,
+            1,
+        )
         self.restart()
         self.reserve_records(SUFFIXES)
         return self.raise_if_failed()
@@ -100,10 +105,17 @@ class Sliding(Clocked):
         size: Py_ssize_t = self.tail - self.head
         if size:
             memmove(self.rows, self.stored(self.head), size * self.stride * cython.sizeof(double))
-        self.split, self.summed, self.tail, self.head = self.split - self.head, self.summed - self.head, size, 0
+        self.split, self.summed, self.tail, self.head = (
+            self.split - self.head,
+            self.summed - self.head,
+            size,
+            0,
+        )
         capacity: Py_ssize_t = size + (size >> 2) + 4 + self.least_block
         if stride != self.stride or not capacity - (size >> 3) <= self.capacity <= 2 * capacity:
-            grown: p_double = cython.cast(p_double, realloc(self.rows, capacity * stride * cython.sizeof(double)))
+            grown: p_double = cython.cast(
+                p_double, realloc(self.rows, capacity * stride * cython.sizeof(double))
+            )
             if not grown:
                 self.failed = True
                 return False

@@ -113,7 +113,12 @@ class Solution:
 
     def __reduce__(self) -> tuple[Any, ...]:
         records = pack(self.record, self.shape), pack(self.meat if self.meat else self.record, self.shape)
-        return Solution, (self.model, self.intercept, self.ridge, (*records, self.decays, self.mass, self.effective_rows))
+        return Solution, (
+            self.model,
+            self.intercept,
+            self.ridge,
+            (*records, self.decays, self.mass, self.effective_rows),
+        )
 
     @cython.cfunc
     def freeze(self, model: Model) -> cython.void:

@@ -23,7 +23,11 @@ _DOUBLE, _SINGLE, _ARRAY = np.dtype(np.float64), np.dtype(np.float32), np.ndarra
 
 @cython.cfunc
 def _is_floats(a: Any) -> bint:
-    return type(a) is _ARRAY and a.ndim == 1 and (a.dtype is _DOUBLE or (a.dtype is _SINGLE and a.strides == (4,)))
+    return (
+        type(a) is _ARRAY
+        and a.ndim == 1
+        and (a.dtype is _DOUBLE or (a.dtype is _SINGLE and a.strides == (4,)))
+    )
 
 
 @cython.auto_pickle(False)

@@ -10,7 +10,18 @@ from cython.cimports.libc.math import NAN, sqrt
 from cython.cimports.streamfit._kernel.clock import Clocked
 from cython.cimports.streamfit._kernel.line import Line, height, line_of, line_through
 from cython.cimports.streamfit._kernel.model import Model
-from cython.cimports.streamfit._kernel.pair import Pair, Pairs, cancel, exact, minus, pair, plus, rounded, scaled, times
+from cython.cimports.streamfit._kernel.pair import (
+    Pair,
+    Pairs,
+    cancel,
+    exact,
+    minus,
+    pair,
+    plus,
+    rounded,
+    scaled,
+    times,
+)
 from cython.cimports.streamfit._kernel.rows import COUNTS, REFUSED, Rows
 from cython.cimports.streamfit._kernel.shape import Record, origin_of, sums_of
 
@@ -40,7 +51,9 @@ def _keep(kept: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _solve(kept: p_double, count: Py_ssize_t, unit: double, slopes: p_double, intercepts: p_double) -> cython.void:
+def _solve(
+    kept: p_double, count: Py_ssize_t, unit: double, slopes: p_double, intercepts: p_double
+) -> cython.void:
     lines = cython.declare(double[128])
     for i in range(count):
         at: p_double = kept + i
@@ -85,7 +98,9 @@ def _statistics(model: Model, unit: double, results: p_double, step: Py_ssize_t)
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _step(model: Model, rows: Rows, index: Py_ssize_t, kept: p_double, more: p_double, step: Py_ssize_t) -> bint:
+def _step(
+    model: Model, rows: Rows, index: Py_ssize_t, kept: p_double, more: p_double, step: Py_ssize_t
+) -> bint:
     """Takes one row, unless it is refused or its time has gone back too far."""
     record: Record
     if more or model.timed:
@@ -117,7 +132,9 @@ def trace(rows: Rows, codes: Any, slots: list[Any], results: double[:, :]) -> No
     """
     groups: cython.const[cython.int][::1] = codes
     grouped: bint = codes is not None
-    models: cython.pointer[cython.p_void] = cython.cast(cython.pointer[cython.p_void], PySequence_Fast_ITEMS(slots))
+    models: cython.pointer[cython.p_void] = cython.cast(
+        cython.pointer[cython.p_void], PySequence_Fast_ITEMS(slots)
+    )
     if results.shape[1] != rows.size or (grouped and groups.shape[0] != rows.size):
         raise IndexError("there must be one result and one group for each row")
     if not rows.size:

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from streamfit.batch import Floats
 
 
-def widen(values: NDArray[Any], scale: double = 1.0, rest: Floats | None = None) -> tuple[Floats, Floats | None]:
+def widen(
+    values: NDArray[Any], scale: double = 1.0, rest: Floats | None = None
+) -> tuple[Floats, Floats | None]:
     """`(values + rest) * scale` as (high, low), for float64, int64 or uint64. `low` is None if all zero."""
     kind = values.dtype.kind
     if kind == "f" and scale == 1:
@@ -29,7 +31,9 @@ def widen(values: NDArray[Any], scale: double = 1.0, rest: Floats | None = None)
     inexact: longlong = 0
     with cython.nogil:
         for i in range(size):
-            value: Pair = tidy(cython.cast(cython.p_double, bits)[i], 0) if is_float else _integer(bits[i], sign)
+            value: Pair = (
+                tidy(cython.cast(cython.p_double, bits)[i], 0) if is_float else _integer(bits[i], sign)
+            )
             value = scaled(value, scale)
             high[i] = value.hi
             low[i] = value.lo

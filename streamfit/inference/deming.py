@@ -42,7 +42,9 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     """`error_ratio` is the variance of y's error over that of x's."""
     if not 0 < error_ratio < math.inf:
         raise UsageError(f"the error ratio must be a positive number, not {error_ratio}")
-    fit = replace(ordinary, method="deming", f=math.nan, details={**ordinary.details, "error_ratio": error_ratio})
+    fit = replace(
+        ordinary, method="deming", f=math.nan, details={**ordinary.details, "error_ratio": error_ratio}
+    )
     with localcontext(_WIDE):
         origin, sums = ([Decimal(hi) + Decimal(lo) for hi, lo in pairs] for pairs in solution.line_sums())
         weight, x, y, xx, xy, yy = sums
@@ -76,7 +78,9 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     growth = 1 + excess / solution.residual_sum if solution.residual_sum else 1.0
     return replace(
         fit,
-        terms=make_terms([term.name for term in fit.terms], [intercept, line.slope], stderrs, fit.dof, fit.level),
+        terms=make_terms(
+            [term.name for term in fit.terms], [intercept, line.slope], stderrs, fit.dof, fit.level
+        ),
         mse=fit.mse * growth,
         residual_std=fit.residual_std * math.sqrt(growth),
         surface=line,
@@ -89,5 +93,11 @@ def _undefined(fit: Fit, status: str) -> Fit:
     centre = Centre(nan, nan, nan)
     terms = tuple(replace(term, estimate=nan, stderr=nan) for term in fit.terms)
     return replace(
-        fit, status=status, terms=terms, mse=nan, residual_std=nan, surface=StraightLine(centre, nan, nan), centre=centre
+        fit,
+        status=status,
+        terms=terms,
+        mse=nan,
+        residual_std=nan,
+        surface=StraightLine(centre, nan, nan),
+        centre=centre,
     )

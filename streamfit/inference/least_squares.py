@@ -63,7 +63,9 @@ def least_squares(
     total_freedom = solution.mass - intercept * ratio(solution.mass, solution.effective_rows)
     ranges = solution.ranges()
     if per and is_line and not any(model.times) and max(map(abs, ranges[0])) > MAX_UNITLESS_TIME:
-        raise UsageError("x is too large for a time in seconds; say its unit, ms, us or ns, with time_unit (--time-unit)")
+        raise UsageError(
+            "x is too large for a time in seconds; say its unit, ms, us or ns, with time_unit (--time-unit)"
+        )
 
     centre = None
     if is_line:
@@ -77,7 +79,9 @@ def least_squares(
         terms=make_terms(names, estimates, [spread * deviation for spread in spreads], dof, level),
         r2=ratio(solution.explained_sum, total) if is_defined else math.nan,
         adj_r2=1 - ratio(noise * total_freedom, total),
-        f=ratio(solution.explained_sum / (solution.rank - intercept or math.nan), noise) if is_plain else math.nan,
+        f=ratio(solution.explained_sum / (solution.rank - intercept or math.nan), noise)
+        if is_plain
+        else math.nan,
         mse=mean_loss if is_defined else math.nan,
         residual_std=deviation,
         total_squares=total,
@@ -113,7 +117,9 @@ def _check(ridge: float, level: float, per: str | None, method: str, is_plain_li
         raise UsageError("Deming regression fits a straight line in one x, with an intercept and no ridge")
 
 
-def _status(solution: Solution, names: list[str], unknown: list[str], is_defined: bool, x: Sequence[str]) -> str:
+def _status(
+    solution: Solution, names: list[str], unknown: list[str], is_defined: bool, x: Sequence[str]
+) -> str:
     if not solution.n:
         return "no rows to fit"
     if not unknown:

@@ -21,7 +21,9 @@ def number(value: float, digits: int = 6) -> str:
 def moment(unix_seconds: float) -> str:
     """A time in UTC, to the second."""
     try:
-        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=round(unix_seconds)):%Y-%m-%d %H:%M:%S}"
+        return (
+            f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=round(unix_seconds)):%Y-%m-%d %H:%M:%S}"
+        )
     except (OverflowError, ValueError):
         return f"{number(unix_seconds)} s"
 
@@ -43,7 +45,9 @@ def equation(fit: "Fit") -> str:
 
 def _digits(fit: "Fit") -> int:
     """Far from zero the terms cancel, so the equation needs more digits to give the fitted values."""
-    far = max((max(abs(low), abs(high)) / (high - low) for low, high in fit.ranges[:-1] if high > low), default=1)
+    far = max(
+        (max(abs(low), abs(high)) / (high - low) for low, high in fit.ranges[:-1] if high > low), default=1
+    )
     return min(17, 6 + max(0, int(fit.degree * math.log10(far))))
 
 
@@ -52,7 +56,11 @@ def _meaning(fit: "Fit") -> list[str]:
     if fit.is_line and not math.isnan(fit.slope):
         lines += _trend(fit)
     if not math.isnan(fit.residual_std) and "mswd" not in fit.details:
-        share = "" if math.isnan(fit.r2) or fit.method == "deming" else f"explains {_percent(fit.r2)} of the variation in {fit.target}, and "
+        share = (
+            ""
+            if math.isnan(fit.r2) or fit.method == "deming"
+            else f"explains {_percent(fit.r2)} of the variation in {fit.target}, and "
+        )
         lines.append(f"The fit {share}typically misses a reading by {number(fit.residual_std, 3)}.")
     if "caveat" in fit.details:
         lines.append(f"Note: {fit.details['caveat']}.")
@@ -64,7 +72,9 @@ def _trend(fit: "Fit") -> list[str]:
     first, last = fit.ranges[0]
     per = fit.per
     if is_time and not per:
-        per = next((name for name in reversed(SECONDS_PER) if last - first >= 2 * SECONDS_PER[name]), "second")
+        per = next(
+            (name for name in reversed(SECONDS_PER) if last - first >= 2 * SECONDS_PER[name]), "second"
+        )
     scale = SECONDS_PER[per or "second"]
     step = f"per {per}" if per else f"for each unit of {fit.names[0]}"
     change = f"{'rises' if fit.slope > 0 else 'falls'} by {number(abs(fit.slope) * scale, 4)} {step}"
@@ -76,7 +86,9 @@ def _trend(fit: "Fit") -> list[str]:
     if term.stderr > 0 and term.low <= 0 <= term.high:
         lines.append("That interval includes zero, so there is no clear trend.")
     if is_time and fit.centre:
-        ends = [f"{number(fit.centre.y + fit.slope * (x - fit.centre.x))} at {moment(x)}" for x in (first, last)]
+        ends = [
+            f"{number(fit.centre.y + fit.slope * (x - fit.centre.x))} at {moment(x)}" for x in (first, last)
+        ]
         lines.append(f"The line runs from {ends[0]} to {ends[1]} UTC.")
         lines.append(f"In the equation, {fit.names[0]} is in seconds since 1970.")
     return lines
@@ -90,7 +102,14 @@ def _table(fit: "Fit") -> list[list[str]]:
     rows = [["term", "estimate", "std. error", "t", "p", f"{100 * fit.level:g}% low", "high"]]
     for term in fit.terms if fit.n else ():
         p = "<1e-16" if term.p < 1e-16 else number(term.p, 2)
-        figures = [number(term.estimate), number(term.stderr, 3), number(term.t, 3), p, number(term.low), number(term.high)]
+        figures = [
+            number(term.estimate),
+            number(term.stderr, 3),
+            number(term.t, 3),
+            p,
+            number(term.low),
+            number(term.high),
+        ]
         rows.append([printable(term.name), *("-" if figure == "undefined" else figure for figure in figures)])
     return rows if any(not math.isnan(term.estimate) for term in fit.terms) else []
 
@@ -115,7 +134,10 @@ def as_text(fit: "Fit") -> str:
     rows = _table(fit)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = [
-        "  ".join(cell.rjust(width) if j else cell.ljust(width) for j, (cell, width) in enumerate(zip(row, widths, strict=True)))
+        "  ".join(
+            cell.rjust(width) if j else cell.ljust(width)
+            for j, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
         for row in rows
     ]
     blocks = ([_title(fit)], _meaning(fit), table, _summary(fit))

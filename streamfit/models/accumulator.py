@@ -22,7 +22,12 @@ class Accumulator(Sums, Surface):
     late = 0
 
     def __init__(
-        self, features: int | Sequence[str] = 1, degree: int = 1, *, target: str = "y", time_unit: str | None = None
+        self,
+        features: int | Sequence[str] = 1,
+        degree: int = 1,
+        *,
+        target: str = "y",
+        time_unit: str | None = None,
     ) -> None:
         self._configure(checked_spec(feature_names(features), degree, target, time_unit))
 

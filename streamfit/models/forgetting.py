@@ -21,11 +21,19 @@ class Window(Sliding, Surface):
     __slots__ = ()
 
     def __init__(
-        self, span: Span, features: int | Sequence[str] = 1, degree: int = 1, *, target: str = "y", time_unit: str | None = None
+        self,
+        span: Span,
+        features: int | Sequence[str] = 1,
+        degree: int = 1,
+        *,
+        target: str = "y",
+        time_unit: str | None = None,
     ) -> None:
         size, timed = parse_span(span)
         if size % 1:
-            raise UsageError(f'a window holds a whole number of rows, not {span}; a duration has a unit, as in "{span}s"')
+            raise UsageError(
+                f'a window holds a whole number of rows, not {span}; a duration has a unit, as in "{span}s"'
+            )
         self._configure(Spec(feature_names(features), degree, target, time_unit, size, timed))
 
 
@@ -41,6 +49,12 @@ class Decay(Fading, Surface):
     __slots__ = ()
 
     def __init__(
-        self, half_life: Span, features: int | Sequence[str] = 1, degree: int = 1, *, target: str = "y", time_unit: str | None = None
+        self,
+        half_life: Span,
+        features: int | Sequence[str] = 1,
+        degree: int = 1,
+        *,
+        target: str = "y",
+        time_unit: str | None = None,
     ) -> None:
         self._configure(Spec(feature_names(features), degree, target, time_unit, *parse_span(half_life)))

@@ -34,7 +34,9 @@ class Groups(MutableMapping[Any, Surface]):
     2.0
     """
 
-    def __init__(self, prototype: Surface | None = None, max_keys: int | None = None, idle: Span | None = None) -> None:
+    def __init__(
+        self, prototype: Surface | None = None, max_keys: int | None = None, idle: Span | None = None
+    ) -> None:
         if not isinstance(prototype, Surface | None):
             raise KindError("Groups takes a model to copy for each key, such as Window(100)")
         if max_keys is not None and not 1 <= max_keys <= MAX_GROUPS:
@@ -197,7 +199,9 @@ class Groups(MutableMapping[Any, Surface]):
         with self._lock:
             self.prototype._check_mergeable(other.prototype)
             notes = merged_notes(self.notes, other.notes)
-            shared = [(self._members[key], other._members[key]) for key in other._members if key in self._members]
+            shared = [
+                (self._members[key], other._members[key]) for key in other._members if key in self._members
+            ]
             for ours, theirs in shared:
                 if ours.times != theirs.times:
                     ours._check_mergeable(theirs)
@@ -231,7 +235,11 @@ class Groups(MutableMapping[Any, Surface]):
 
     def __setitem__(self, key: Hashable, model: Surface) -> None:
         ours, theirs = self.prototype.spec, getattr(model, "spec", None)
-        if type(model) is not type(self.prototype) or theirs is None or (len(ours.names), ours.degree, ours.span) != (len(theirs.names), theirs.degree, theirs.span):
+        if (
+            type(model) is not type(self.prototype)
+            or theirs is None
+            or (len(ours.names), ours.degree, ours.span) != (len(theirs.names), theirs.degree, theirs.span)
+        ):
             raise KindError("a group's model must be like the prototype")
         with self._lock:
             self._members[key], self._keys = model, ()
@@ -268,7 +276,9 @@ class _Fits(Mapping[Any, Fit]):
         except DataError as error:  # one group must not stop the others
             fit = replace(least_squares(model.blank()), status=str(error), n=model.n, missing=model.missing)
         values = key if isinstance(key, tuple) else (key,)
-        names = self._groups.notes.get("by") or (["key"] if len(values) == 1 else [f"key{j + 1}" for j in range(len(values))])
+        names = self._groups.notes.get("by") or (
+            ["key"] if len(values) == 1 else [f"key{j + 1}" for j in range(len(values))]
+        )
         fit.group.update(zip(names, map(str, values), strict=False))  # type: ignore[attr-defined]
         return fit
 

@@ -56,7 +56,9 @@ class Spec:
             raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {self.time_unit!r}")
 
 
-checked_spec = lru_cache(maxsize=64, typed=True)(Spec)  # making a model should not take longer than a small fit
+checked_spec = lru_cache(maxsize=64, typed=True)(
+    Spec
+)  # making a model should not take longer than a small fit
 
 
 def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:
@@ -79,7 +81,9 @@ def parse_span(span: Span) -> tuple[float, bool]:
     elif isinstance(span, str) and len(span) < 100 and not _PART.sub("", span):
         size = float(np.rint(sum(float(count) * _unit(word) for count, word in _PART.findall(span))))
     if not 0 < size < 1e30:
-        raise UsageError(f'{span!r} is neither a positive number of rows nor a duration such as "15min" or "2h"')
+        raise UsageError(
+            f'{span!r} is neither a positive number of rows nor a duration such as "15min" or "2h"'
+        )
     return size, timed
 
 

@@ -34,7 +34,9 @@ def dumps(model: Any) -> bytes:
         with model._lock:
             return _encode(model.prototype, list(model.values()), _group_settings(model))
     if not isinstance(model, Surface):
-        raise KindError(f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}")
+        raise KindError(
+            f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}"
+        )
     return _encode(model, [model], None)
 
 
@@ -53,7 +55,9 @@ def _group_settings(groups: Groups) -> dict[str, Any]:
 def _encode(prototype: Surface, models: list[Surface], groups: dict[str, Any] | None) -> bytes:
     numbers = [model._export() for model in models]
     variants: dict[tuple[Any, ...], int] = {}
-    chosen = [variants.setdefault((model.times, model._settled), len(variants)) for model in (prototype, *models)]
+    chosen = [
+        variants.setdefault((model.times, model._settled), len(variants)) for model in (prototype, *models)
+    ]
     header = {
         "kind": next(name for name, kind in _KINDS.items() if isinstance(prototype, kind)),
         "spec": asdict(prototype.spec),
@@ -65,14 +69,18 @@ def _encode(prototype: Surface, models: list[Surface], groups: dict[str, Any] | 
     }
     text = json.dumps(header, default=_plain, separators=(",", ":")).encode()
     lengths = np.array([len(part) for part in numbers], "<i8")
-    body = b"".join((MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths, np.concatenate([[], *numbers], dtype="<f8")))
+    body = b"".join(
+        (MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths, np.concatenate([[], *numbers], dtype="<f8"))
+    )
     return body + zlib.crc32(body).to_bytes(4, "little")
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, (np.number, np.bool_)):
         return value.item()
-    raise KindError(f"keys and notes must be text, numbers or tuples of them to be saved, not {type(value).__name__}")
+    raise KindError(
+        f"keys and notes must be text, numbers or tuples of them to be saved, not {type(value).__name__}"
+    )
 
 
 def loads(data: bytes) -> Any:
@@ -85,7 +93,9 @@ def loads(data: bytes) -> Any:
         raise StateError("the state is cut short or damaged: its checksum does not match")
     version, size = _FRAME.unpack_from(body, len(MAGIC))
     if version != VERSION:
-        raise StateError(f"the state has format {version} and this release reads up to {VERSION}; upgrade streamfit")
+        raise StateError(
+            f"the state has format {version} and this release reads up to {VERSION}; upgrade streamfit"
+        )
     try:
         return _decode(json.loads(bytes(body[start : start + size])), body[start + size :])
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError) as error:

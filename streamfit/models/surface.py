@@ -48,7 +48,9 @@ class Arrays:
         self.step = max(_CHUNK_CELLS // (len(names) + 1), 8192 if len(names) < 200 else 2048)
 
     def batch(self, start: int, stop: int) -> Batch:
-        w, t = (None if values is None else as_column(rows_of(values, start, stop)) for values in self._others)
+        w, t = (
+            None if values is None else as_column(rows_of(values, start, stop)) for values in self._others
+        )
         x = features_of(rows_of(self._xs, start, stop), self._names)
         return Batch(x, features_of(rows_of(self._ys, start, stop), ("y",))[0], w, t)
 
@@ -85,9 +87,21 @@ class Surface(Model):
         error_ratio: float | None = None,
     ) -> Fit:
         """Solves the sums. What is not given comes from `options`, else: with intercept, no ridge, 95%."""
-        given = {"intercept": intercept, "ridge": ridge, "level": level, "per": per, "method": method, "error_ratio": error_ratio}
+        given = {
+            "intercept": intercept,
+            "ridge": ridge,
+            "level": level,
+            "per": per,
+            "method": method,
+            "error_ratio": error_ratio,
+        }
         self._check_spread()
-        choices = {name: value for source in (self.options, given) for name, value in source.items() if value is not None}
+        choices = {
+            name: value
+            for source in (self.options, given)
+            for name, value in source.items()
+            if value is not None
+        }
         return least_squares(self, **choices)
 
     def _is_many(self, x: Any) -> bool:
@@ -161,7 +175,9 @@ class Surface(Model):
                 f"cannot merge {type(other).__name__} into {type(self).__name__}"
             )
         if self.spec.span and not self.spec.timed:
-            raise StateError("models that count rows cannot be merged, as their rows have no common order; use a duration")
+            raise StateError(
+                "models that count rows cannot be merged, as their rows have no common order; use a duration"
+            )
         aspects = {"names": "columns", "target": "y", "degree": "degree", "time_unit": "time unit"}
         for field, aspect in (aspects | {"timed": "span", "span": "span"}).items():
             ours, theirs = getattr(self.spec, field), getattr(other.spec, field)

@@ -21,12 +21,20 @@ def test_published_answers(reference):
     for name, entry in json.loads((folder / "answers.json").read_text(), parse_float=Decimal).items():
         table = pd.read_csv(folder / name)
         for answer in entry.get("deming", []):
-            fit = deming(table[entry["x"]], table[entry["y"]], 1 / float(answer["error_ratio_varx_over_vary"]))
+            fit = deming(
+                table[entry["x"]], table[entry["y"]], 1 / float(answer["error_ratio_varx_over_vary"])
+            )
             ours = {"slope": fit.slope, "intercept": fit.intercept}
-            ours |= {"se_slope_analytical": fit.terms[1].stderr, "se_intercept_analytical": fit.terms[0].stderr}
+            ours |= {
+                "se_slope_analytical": fit.terms[1].stderr,
+                "se_intercept_analytical": fit.terms[0].stderr,
+            }
             for key in ours.keys() & answer.keys():
                 last_digit = 10.0 ** Decimal(answer[key]).as_tuple().exponent
-                assert ours[key] == pytest.approx(float(answer[key]), rel=1e-10, abs=last_digit / 2), (name, key)
+                assert ours[key] == pytest.approx(float(answer[key]), rel=1e-10, abs=last_digit / 2), (
+                    name,
+                    key,
+                )
                 checked += 1
     assert checked > 20
 
@@ -38,7 +46,11 @@ def test_orthogonal_regression_is_the_main_axis_in_any_model():
 
 
 def test_a_vertical_or_undetermined_line_says_so():
-    for x, y, word in (([1, 1, 1], [1, 2, 3], "vertical"), ([0, 0, 1, 1], [0, 5, 0, 5], "vertical"), ([0, 0, 1, 1], [0, 1, 0, 1], "undetermined")):
+    for x, y, word in (
+        ([1, 1, 1], [1, 2, 3], "vertical"),
+        ([0, 0, 1, 1], [0, 5, 0, 5], "vertical"),
+        ([0, 0, 1, 1], [0, 1, 0, 1], "undetermined"),
+    ):
         fit = deming(x, y)
         assert word in fit.status and math.isnan(fit.slope)
     assert deming([0, 0, 5, 5], [0, 1, 0, 1]).slope == 0
@@ -49,6 +61,8 @@ def test_intervals_cover_the_truth(ratio, noise):
     rng, hits = np.random.default_rng(0), np.zeros(2)
     for _ in range(1500):
         truth = rng.normal(3, 1, 60)
-        fit = deming(truth + rng.normal(0, noise, 60), 1 + 2 * truth + rng.normal(0, noise * ratio**0.5, 60), ratio)
+        fit = deming(
+            truth + rng.normal(0, noise, 60), 1 + 2 * truth + rng.normal(0, noise * ratio**0.5, 60), ratio
+        )
         hits += [term.low < value < term.high for term, value in zip(fit.terms, (1, 2), strict=True)]
     assert all(0.93 <= share <= 0.97 for share in hits / 1500), hits

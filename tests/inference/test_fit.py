@@ -16,7 +16,9 @@ def fitted(x, y, w=None, features=1, degree=1, **choices):
     return acc.fit(**choices)
 
 
-NIST = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": 1} | {f"Wampler{i}": 5 for i in range(1, 6)}
+NIST = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": 1} | {
+    f"Wampler{i}": 5 for i in range(1, 6)
+}
 
 
 @pytest.mark.parametrize("bulk", [True, False])
@@ -32,7 +34,10 @@ def test_nist_to_13_digits(reference, name, bulk):
     fit = acc.fit(intercept=not name.startswith("NoInt"))
     certified = [float(value) for row in re.findall(r"^\s+B\d+\s+(\S+)\s+(\S+)", text, re.M) for value in row]
     certified.append(float(re.search(r"Standard Deviation +([\d.E+-]+)", text)[1]))
-    assert [*(value for term in fit.terms for value in (term.estimate, term.stderr)), fit.residual_std] == close(certified, 1e-13)
+    assert [
+        *(value for term in fit.terms for value in (term.estimate, term.stderr)),
+        fit.residual_std,
+    ] == close(certified, 1e-13)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -42,7 +47,9 @@ def test_everything_agrees_with_statsmodels(intercept):
     design = sm.add_constant(x) if intercept else x
     fit, peer = fitted(x, y, w, 3, intercept=intercept, level=0.9), sm.WLS(y, design, w).fit()
     terms = [[t.estimate, t.stderr, t.t, t.p, t.low, t.high] for t in fit.terms]
-    assert terms == close(np.column_stack([peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int(0.1)]), 1e-10)
+    assert terms == close(
+        np.column_stack([peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int(0.1)]), 1e-10
+    )
     figures = peer.rsquared, peer.rsquared_adj, peer.fvalue, peer.f_pvalue, peer.ssr / 40, peer.scale**0.5
     assert (fit.r2, fit.adj_r2, fit.f, fit.f_p, fit.mse, fit.residual_std) == close(figures, 1e-10)
     assert fit.covariance == close(peer.cov_params(), 1e-10)
@@ -97,7 +104,9 @@ def test_solve_ends_where_the_bands_reach_y(kind):
     x = 1.7e9 + np.arange(30)
     fit = fitted(x, -np.arange(30) + np.random.default_rng(3).normal(size=30))
     at, low, high = fit.solve(-100, kind)
-    assert [fit.predict(at), fit.interval(low, kind)[0], fit.interval(high, kind)[1]] == close([-100] * 3, 1e-8)
+    assert [fit.predict(at), fit.interval(low, kind)[0], fit.interval(high, kind)[1]] == close(
+        [-100] * 3, 1e-8
+    )
 
 
 def test_solve_is_unbounded_without_a_clear_trend():
@@ -119,7 +128,16 @@ def test_the_report_opens_with_the_equation_and_keeps_names_as_text():
     assert "\x1b" not in str(fit) and "<b>" not in fit._repr_html_()
 
 
-@pytest.mark.parametrize("choice", [{"level": 95}, {"ridge": -1}, {"per": "week"}, {"method": "york"}, {"method": "deming", "error_ratio": 0}])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"level": 95},
+        {"ridge": -1},
+        {"per": "week"},
+        {"method": "york"},
+        {"method": "deming", "error_ratio": 0},
+    ],
+)
 def test_wrong_choices(choice):
     with pytest.raises(StreamfitError):
         fitted([1, 2], [1, 2], **choice)

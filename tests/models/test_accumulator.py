@@ -97,7 +97,10 @@ def test_plain_sums(build):
     x, y, w = [1.7e9 + 0.1, 1.7e9 + 2.3, -4.0, 5.0], [0.3, 2.0, 7.5, 1.0], [1.0, 2.5, 0.1, 0.0]
     acc = build(x, y, w)
     rows = list(zip(*map(fractions, (x, y, w)), strict=True))
-    expected = [float(sum(c * a**i * b**j for a, b, c in rows)) for i, j in ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))]
+    expected = [
+        float(sum(c * a**i * b**j for a, b, c in rows))
+        for i, j in ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
+    ]
     assert [acc.sum_w, acc.sum_x, acc.sum_y, acc.sum_xx, acc.sum_xy, acc.sum_yy] == expected
     assert (acc.n, acc.missing) == (3, 0)
 
@@ -120,7 +123,10 @@ def test_any_order_chunking_and_merging_is_exact(seed):
     slope, intercept = exact_line(x, y, w)
     # The promise: 1e-15, or 1e-26 of the data's scale for a value that cancels to almost nothing.
     scales = np.ptp(y) / np.ptp(x), abs(y).max() + abs(slope) * abs(x).max()
-    expected = tuple(pytest.approx(value, rel=1e-15, abs=1e-26 * scale) for value, scale in zip((slope, intercept), scales, strict=True))
+    expected = tuple(
+        pytest.approx(value, rel=1e-15, abs=1e-26 * scale)
+        for value, scale in zip((slope, intercept), scales, strict=True)
+    )
     parts = [
         rng.choice([in_bulk, one_by_one])(x[rows], y[rows], None if w is None else w[rows])
         for rows in np.split(rng.permutation(len(x)), np.sort(rng.integers(len(x), size=4)))
@@ -142,7 +148,9 @@ def test_features_and_polynomials_are_exact(build, seed):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(60, 4)) + [0, 1e6, -3, 1.7e9], rng.normal(size=60)
     w = rng.uniform(0.1, 9, 60) if seed % 2 else None
-    acc = build(x[:25], y[:25], w if w is None else w[:25], features=4) + build(x[25:], y[25:], w if w is None else w[25:], features=4)
+    acc = build(x[:25], y[:25], w if w is None else w[:25], features=4) + build(
+        x[25:], y[25:], w if w is None else w[25:], features=4
+    )
     assert [term.estimate for term in acc.fit().terms] == close(exact_terms([[1, *row] for row in x], y, w))
     t = x[:, seed % 4]
     acc = build(t[:25], y[:25], degree=4) + build(t[25:], y[25:], degree=4)
@@ -210,7 +218,10 @@ def test_times_in_any_form_are_seconds_since_1970(build):
     expected = exact_line([day.timestamp() for day in days], [1, 2, 4])
     forms = [days, [day.replace(tzinfo=None) for day in days], [day.date() for day in days]]
     forms += [[day.astimezone(timezone(timedelta(hours=5))) for day in days], np.array(forms[2], "M8[D]")]
-    for acc in [*(build(x, [1, 2, 4]) for x in forms), build([d.timestamp() * 1000 for d in days], [1, 2, 4], time_unit="ms")]:
+    for acc in [
+        *(build(x, [1, 2, 4]) for x in forms),
+        build([d.timestamp() * 1000 for d in days], [1, 2, 4], time_unit="ms"),
+    ]:
         assert (acc.slope, acc.intercept) == close(expected)
         assert acc.sum_x == sum(day.timestamp() for day in days)
 

@@ -131,5 +131,7 @@ def test_merging_equals_one_stream_or_is_refused(make):
     before = streamfit.dumps(odd)
     for total in (even + odd, odd + even, make() + whole, whole + make()):
         assert total.n == whole.n
-        assert (total.slope, total.sum_w, total.fit().terms[1].stderr) == close((whole.slope, whole.sum_w, whole.fit().terms[1].stderr), 1e-13)
+        assert (total.slope, total.sum_w, total.fit().terms[1].stderr) == close(
+            (whole.slope, whole.sum_w, whole.fit().terms[1].stderr), 1e-13
+        )
     assert streamfit.dumps(odd) == before

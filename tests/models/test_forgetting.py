@@ -105,7 +105,9 @@ def test_large_times_need_their_unit(timed):
             call()
 
 
-@pytest.mark.parametrize(("span", "seconds"), [("1h30min", 5400), ("15 Minutes", 900), ("250ms", 0.25), ("2d", 172800)])
+@pytest.mark.parametrize(
+    ("span", "seconds"), [("1h30min", 5400), ("15 Minutes", 900), ("250ms", 0.25), ("2d", 172800)]
+)
 def test_spellings_of_durations(span, seconds):
     assert Window(span).span == seconds * 1e9
 
@@ -151,8 +153,15 @@ def test_decay_intervals_cover_the_truth(half_life):
         decay = Decay(half_life)
         decay.update_many(x, 1 + 2 * x + rng.normal(size=len(x)))
         fit, truth = decay.fit(), 1 + 2 * len(x)
-        intervals = [(fit.terms[1].low, fit.terms[1].high), fit.interval(len(x), "mean"), fit.interval(len(x))]
-        hits += [low < value < high for (low, high), value in zip(intervals, (2, truth, truth + rng.normal()), strict=True)]
+        intervals = [
+            (fit.terms[1].low, fit.terms[1].high),
+            fit.interval(len(x), "mean"),
+            fit.interval(len(x)),
+        ]
+        hits += [
+            low < value < high
+            for (low, high), value in zip(intervals, (2, truth, truth + rng.normal()), strict=True)
+        ]
     assert all(0.93 <= share <= 0.97 for share in hits / 2000), hits
 
 

@@ -15,7 +15,11 @@ def test_each_key_has_its_own_exact_fit():
     for row in zip(keys.tolist(), x, y, strict=True):
         single.update(*row)
     for key in "abc":
-        assert bulk[key].slope == single[key].slope == close(exact_line(x[keys == key][-20:], y[keys == key][-20:])[0])
+        assert (
+            bulk[key].slope
+            == single[key].slope
+            == close(exact_line(x[keys == key][-20:], y[keys == key][-20:])[0])
+        )
 
 
 def test_a_group_that_cannot_be_fitted_does_not_stop_the_others():

@@ -8,10 +8,16 @@ from streamfit.models.rolling import model_for
 from tests.oracle import close, exact_line
 
 
-@pytest.mark.parametrize(("window", "half_life"), [(10, None), ("7s", None), (None, None), (None, 5), (None, "4s")])
+@pytest.mark.parametrize(
+    ("window", "half_life"), [(10, None), ("7s", None), (None, None), (None, 5), (None, "4s")]
+)
 def test_each_row_equals_the_model_fed_that_far(window, half_life):
     rng = np.random.default_rng(0)
-    x, y, w = (1.7e12 + np.cumsum(rng.integers(1, 2000, 150))).astype("M8[ms]"), rng.normal(size=150), rng.uniform(1, 3, 150)
+    x, y, w = (
+        (1.7e12 + np.cumsum(rng.integers(1, 2000, 150))).astype("M8[ms]"),
+        rng.normal(size=150),
+        rng.uniform(1, 3, 150),
+    )
     y[40] = math.nan
     result = streamfit.rolling(x, y, window, half_life=half_life, w=w, stats=True)
     model = model_for(window, half_life)

@@ -11,7 +11,8 @@ SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.mark.parametrize(
-    ("name", "n", "slope"), [("accumulator", 5, 0.6), ("window", 3, 0.5), ("decay", 3, -13 / 345), ("groups", 5, 0.6)]
+    ("name", "n", "slope"),
+    [("accumulator", 5, 0.6), ("window", 3, 0.5), ("decay", 3, -13 / 345), ("groups", 5, 0.6)],
 )
 def test_format_1_still_opens(name, n, slope):
     model = streamfit.load(SAVED / f"{name}-1.state")
