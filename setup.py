@@ -9,7 +9,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Double-double arithmetic needs each operation rounded as written: no contraction, never -ffast-math.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wno-unused"]
 USE_AVX2 = platform.machine() == "x86_64" and not os.environ.get("STREAMFIT_BASELINE")
 
 

@@ -15,8 +15,7 @@ from streamfit.arrays import as_column
 from streamfit.batch import Column
 from streamfit.errors import KindError, UsageError
 from streamfit.inference.fit import Fit
-from streamfit.models.accumulator import Accumulator
-from streamfit.models.forgetting import Decay, Window
+from streamfit.models.rolling import model_for
 from streamfit.models.spec import Span
 from streamfit.models.surface import Surface
 from streamfit.models.widening import columns_in_use, widened
@@ -52,16 +51,7 @@ class LinearRegression(Learner, base.Regressor):
         self, window: Span | None = None, half_life: Span | None = None, time_unit: str | None = None
     ) -> None:
         self.window, self.half_life, self.time_unit = window, half_life, time_unit
-        model: Surface
-        if window is not None and half_life is not None:
-            raise UsageError("give window or half_life, not both")
-        if window is not None:
-            model = Window(window, time_unit=time_unit)
-        elif half_life is not None:
-            model = Decay(half_life, time_unit=time_unit)
-        else:
-            model = Accumulator(time_unit=time_unit)
-        self._adopt(widened(model, (), (), ()), ())
+        self._adopt(widened(model_for(window, half_life, time_unit=time_unit), (), (), ()), ())
 
     def _widened(self, times: Mapping[Hashable, bool]) -> tuple[Surface, list[Hashable]]:
         """A model with a column for each of these keys too, and its keys. `times` tells which are times."""

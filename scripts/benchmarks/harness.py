@@ -98,7 +98,8 @@ class Bench:
 def peak_megabytes(arguments) -> float:
     """The peak memory of a command. A small parent starts it, since a child inherits its parent's peak."""
     parent = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     return int(subprocess.check_output([sys.executable, "-c", parent, *map(str, arguments)])) * 1024 / 1e6

@@ -4,6 +4,13 @@ from streamfit._kernel.shape cimport Record, Shape
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
+cdef struct Lane:  # one column of a block
+    double* hi
+    double* lo  # counts only where `has_lo` is set
+    bint has_lo
+
+ctypedef Lane* Lanes
+
 cdef struct Skipped:
     Py_ssize_t missing
     Py_ssize_t refused

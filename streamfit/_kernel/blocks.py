@@ -10,7 +10,7 @@ from cython import Py_ssize_t, bint, double, p_const_char, p_double
 from cython.cimports.libc.math import fma, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.blocks import Skipped, prefetch
+from cython.cimports.streamfit._kernel.blocks import Lane, Lanes, Skipped, prefetch
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, minus, pair, plus, times
 from cython.cimports.streamfit._kernel.record import anchor, merge
 from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, Rows, judge
@@ -28,10 +28,6 @@ from cython.cimports.streamfit._kernel.shape import (
 )
 
 LANES = cython.declare(cython.const[Py_ssize_t], 16)
-
-# One column of a block. `lo` counts only where `has_lo` is set.
-Lane = cython.struct(hi=p_double, lo=p_double, has_lo=bint)
-Lanes = cython.typedef(cython.pointer[Lane])
 
 
 @cython.cfunc

@@ -37,6 +37,10 @@ def _whole(t: Pair) -> Pair:
 @cython.auto_pickle(False)
 @cython.cclass
 class Clocked(Model):
+    if not cython.compiled:  # for type checkers, which do not read clock.pxd
+        held: Pairs
+        span: float
+
     def __dealloc__(self) -> None:
         free(self.held)
 

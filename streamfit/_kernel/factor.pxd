@@ -9,6 +9,7 @@ cdef class Factor:
     cdef double* noise
     cdef double* upper
     cdef double* rests
+    cdef int allocate(self, Shape* shape) except -1
     cdef void load(self, Record record, bint intercept) noexcept nogil
     cdef Pair sweep(self) noexcept nogil
     cdef void absorb(self, Pairs row, double w) noexcept nogil

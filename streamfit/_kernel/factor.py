@@ -87,27 +87,31 @@ def _combine(
 
 def new_factor(shape: cython.pointer[Shape]) -> "Factor":
     factor: Factor = Factor.__new__(Factor)
-    factor.shape = shape[0]
-    width: Py_ssize_t = shape.width
-    factor.stride = (width + 3) & -4
-    pairs: Py_ssize_t = triangle(width) + 6 * width + 2 * width * factor.stride + 4
-    factor.cells = cython.cast(Pairs, malloc(pairs * cython.sizeof(Pair)))
-    if not factor.cells:
-        raise MemoryError
-    factor.origin = factor.cells + triangle(width)
-    factor.beta = factor.origin + width
-    factor.work = factor.beta + width
-    factor.swept = factor.work + width
-    factor.leads = factor.swept + width
-    factor.noise = cython.cast(p_double, factor.leads + width)
-    factor.upper = cython.cast(p_double, (cython.cast(cython.size_t, factor.noise + width) + 63) >> 6 << 6)
-    factor.rests = factor.upper + 2 * width * factor.stride
+    factor.allocate(shape)
     return factor
 
 
 @cython.final
 @cython.cclass
 class Factor:
+    def allocate(self, shape: cython.pointer[Shape]) -> cython.int:
+        self.shape = shape[0]
+        width: Py_ssize_t = shape.width
+        self.stride = (width + 3) & -4
+        pairs: Py_ssize_t = triangle(width) + 6 * width + 2 * width * self.stride + 4
+        self.cells = cython.cast(Pairs, malloc(pairs * cython.sizeof(Pair)))
+        if not self.cells:
+            raise MemoryError
+        self.origin = self.cells + triangle(width)
+        self.beta = self.origin + width
+        self.work = self.beta + width
+        self.swept = self.work + width
+        self.leads = self.swept + width
+        self.noise = cython.cast(p_double, self.leads + width)
+        self.upper = cython.cast(p_double, (cython.cast(cython.size_t, self.noise + width) + 63) >> 6 << 6)
+        self.rests = self.upper + 2 * width * self.stride
+        return 0
+
     def __dealloc__(self) -> None:
         free(self.cells)
 

@@ -125,7 +125,6 @@ class Fading(Clocked):
         ] else 1, self.factors[1]
 
     def _absorb(self, other: Fading) -> None:
-        """Merges in a model of the same shape, which is spoilt by that."""
         spare: Fading = cython.cast(Fading, self.spawn())
         self._absorb_clock(other)
         ahead: double = minus(other.horizon, self.horizon).hi / self.span

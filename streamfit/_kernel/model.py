@@ -31,7 +31,7 @@ from cython.cimports.streamfit._kernel.shape import (
 from streamfit import limits
 from streamfit._kernel.moments import NANOSECONDS
 from streamfit._kernel.widen import widen
-from streamfit.batch import Batch, Column
+from streamfit.batch import Batch, Column, Floats
 from streamfit.errors import DataError, KindError, NotALineError, UsageError
 
 MAX_UNITLESS_TIME = cython.declare(double, limits.MAX_UNITLESS_TIME)
@@ -39,7 +39,8 @@ MAX_UNITLESS_TIME = cython.declare(double, limits.MAX_UNITLESS_TIME)
 
 def _unit_needed(value: float) -> UsageError:
     return UsageError(
-        f"{value:.0f} is too large for a time in seconds; say its unit, ms, us or ns, with time_unit (--time-unit)"
+        f"{value:.0f} is too large for a time in seconds; "
+        "say its unit, ms, us or ns, with time_unit (--time-unit)"
     )
 
 
@@ -47,6 +48,18 @@ def _unit_needed(value: float) -> UsageError:
 @cython.binding(False)
 @cython.cclass
 class Model:
+    if not cython.compiled:  # for type checkers, which do not read model.pxd
+        missing: int
+        options: dict[str, Any]
+        times: tuple[bool, ...]
+        settled: bint
+        timed: bint
+        x_is_time: bint
+        failed: bint
+        most_x: double
+        factor: Any
+        _notes: dict[str, Any] | None
+
     def _configure(self, spec: Any) -> None:
         self.spec = spec
         self.options = {}
@@ -91,6 +104,23 @@ class Model:
 
     def prepare_trace(self, alone: bint) -> cython.void:
         """Called before the fit is read after every row of a file or array."""
+
+    def _export(self) -> Floats:
+        """The whole state as numbers."""
+        raise NotImplementedError
+
+    def _restore(self, state: Floats) -> None:
+        raise NotImplementedError
+
+    def _absorb(self, other: Any) -> None:
+        """Merges in a model of the same class and shape, which is spoilt by that."""
+        raise NotImplementedError
+
+    def _predict_by_fit(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def _is_many(self, x: Any) -> bool:
+        raise NotImplementedError
 
     def current(self) -> Record:
         return cython.NULL
@@ -233,8 +263,9 @@ class Model:
     def _features_of(self, columns: Any) -> list[Column]:
         if len(columns) != self.shape.inputs - 1:
             raise UsageError(f"expected {self.shape.inputs - 1} columns of x, not {len(columns)}")
-        if any([column.is_time and not is_time for column, is_time in zip(columns, self.times, strict=True)]):
-            self._expect(tuple([a.is_time or b for a, b in zip(columns, self.times, strict=True)]))
+        times = tuple([a.is_time or b for a, b in zip(columns, self.times, strict=True)])
+        if times != self.times:
+            self._expect(times)
         return [self._as_times(a) if b else a for a, b in zip(columns, self.times, strict=True)]
 
     def hold(self, batch: Batch) -> Rows:
@@ -308,7 +339,7 @@ class Model:
         """predict(x): the fitted value for one row, or an array of them for many. NaN while undefined."""
         row = cython.declare(Pair[MAX_WIDTH])
         if not self.settled or self.options or (not isinstance(x, (float, int)) and self._is_many(x)):
-            return self.fit().predict(x)
+            return self._predict_by_fit(x)
         self.read_features(x, row)
         return self.estimate(row)
 

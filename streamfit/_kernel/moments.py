@@ -86,7 +86,7 @@ def read(value: Any, result: Pairs) -> cython.bint:
 def read_all(values: Collection[Any]) -> Column:
     items: tuple[Any, ...] = tuple(values)
     both = np.empty((2, len(items)))
-    view: double[:, ::1] = both  # type: ignore[type-arg,valid-type]
+    view: double[:, ::1] = both
     value: Pair = exact(0)
     found = cython.declare(cython.bint[2], [False, False])
     inexact: cython.bint = False

@@ -15,6 +15,7 @@ def number_keys(keys: list[Any], codes: dict[Any, Any]) -> Any:
     """The code of each key. New keys are added to `codes`."""
     numbers = np.empty(len(keys), np.int32)
     view: cython.int[::1] = numbers
+    index: Py_ssize_t
     for index, key in enumerate(keys[: view.shape[0]]):
         code = codes.get(key)
         view[index] = codes.setdefault(key, len(codes)) if code is None else code

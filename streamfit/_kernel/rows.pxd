@@ -1,5 +1,7 @@
 from streamfit._kernel.pair cimport Pair, Pairs
 
+ctypedef Py_buffer View
+
 cdef enum Verdict:
     COUNTS
     MISSING
@@ -17,7 +19,7 @@ cdef Verdict judge(Pairs row, double w, double t, Py_ssize_t inputs, double most
 cdef object refusal(Pairs row, double w, Py_ssize_t inputs, double most_x)
 
 cdef class Rows:
-    cdef Py_buffer* views
+    cdef View* views
     cdef Py_ssize_t pinned
     cdef Strip* strips
     cdef Py_ssize_t size, inputs

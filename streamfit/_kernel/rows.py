@@ -2,6 +2,8 @@
 # distutils: extra_compile_args = -finline-limit=2000 -fno-wrapv
 """Columns held for a compiled loop, and the one rule for which rows count."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +13,7 @@ from cython.cimports.cpython.buffer import PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, pair
-from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, WEIGHTLESS, Strip, Verdict
+from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, WEIGHTLESS, Strip, Verdict, View
 
 from streamfit import limits
 from streamfit.batch import Column
@@ -76,10 +78,13 @@ def _load(rows: Rows, index: Py_ssize_t, inputs: Py_ssize_t) -> Verdict:
 class Rows:
     """`columns` are the xs, y, the weights or None, and the times or None. For one thread at a time."""
 
-    def __cinit__(self, columns: Sequence[Column | None], most_x: double) -> None:
-        self.views = cython.cast(
-            cython.pointer[Py_buffer], calloc(2 * len(columns), cython.sizeof(Py_buffer))
-        )
+    if not cython.compiled:  # for type checkers, which do not read rows.pxd
+        w: double
+        t: Pair
+        pinned: int
+
+    def __init__(self, columns: Sequence[Column | None], most_x: double) -> None:
+        self.views = cython.cast(cython.pointer[View], calloc(2 * len(columns), cython.sizeof(View)))
         self.inputs = len(columns) - 2
         self.most_x = most_x
         self.strips = cython.cast(cython.pointer[Strip], calloc(len(columns), cython.sizeof(Strip)))
@@ -95,7 +100,7 @@ class Rows:
 
     def pin(self, array: Any, strip: cython.pointer[Strip]) -> cython.int:
         """Makes the array the strip's values or, if it has them, its low halves."""
-        view: cython.pointer[Py_buffer] = self.views + self.pinned
+        view: cython.pointer[View] = self.views + self.pinned
         PyObject_GetBuffer(array, view, PyBUF_STRIDES | PyBUF_FORMAT)
         self.pinned += 1
         code: cython.char = view.format[view.format[0] == ord("=")]

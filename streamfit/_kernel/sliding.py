@@ -23,7 +23,7 @@ from cython.cimports.streamfit._kernel.shape import MAX_WIDTH, Record, Shape, by
 
 from streamfit.batch import Floats
 
-TOTAL = cython.declare(cython.const[Py_ssize_t], 0)
+# The places in `records`, after the total:
 BACK = cython.declare(cython.const[Py_ssize_t], 1)
 SPARE = cython.declare(cython.const[Py_ssize_t], 2)
 SUFFIXES = cython.declare(cython.const[Py_ssize_t], 3)  # `block` of them, then the marks

@@ -76,7 +76,7 @@ class Solution:
     hat_trace = cython.declare(double, visibility="readonly")
     """tr(A⁻¹B): the degrees of freedom that the fit takes from the residuals."""
 
-    def __cinit__(self, model: Model, intercept: bint, ridge: double, pickled: Any = None) -> None:
+    def __init__(self, model: Model, intercept: bint, ridge: double, pickled: Any = None) -> None:
         self.model = model.spawn()
         self.shape = cython.address(self.model.shape)
         self.terms = self.shape.width - 1

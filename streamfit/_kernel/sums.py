@@ -84,9 +84,7 @@ class Sums(Model):
         self._absorb(part)
         return skipped.refused
 
-    @cython.ccall
-    def _absorb(self, other: Sums) -> cython.void:
-        """Merges in a model of the same shape, which is spoilt by that."""
+    def _absorb(self, other: Sums) -> None:
         spare: Sums = cython.cast(Sums, self.spawn())
         if other.record.n > 0 and not (self.settled and self.times == other.times):
             self._expect(other.times, True)

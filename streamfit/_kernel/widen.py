@@ -19,10 +19,10 @@ def widen(
     kind = values.dtype.kind
     if kind == "f" and scale == 1:
         return values, rest
-    source: cython.const[ulonglong][::1] = np.ascontiguousarray(values).view(np.uint64)  # type: ignore[misc]
+    source: cython.const[ulonglong][::1] = np.ascontiguousarray(values).view(np.uint64)
     size: Py_ssize_t = len(values)
     both = np.empty((2, size + 1))
-    view: double[:, ::1] = both  # type: ignore[type-arg,valid-type]
+    view: double[:, ::1] = both
     high: cython.p_double = cython.address(view[0, 0])
     low: cython.p_double = cython.address(view[1, 0])
     bits: cython.p_ulonglong = cython.cast(cython.p_ulonglong, cython.address(source[0]))

@@ -125,7 +125,8 @@ def _status(
     if not unknown:
         return "ok"
     if solution.n < len(names):
-        reason = f"{len(names)} terms need at least {len(names)} rows, and there {'is' if solution.n == 1 else 'are'} {solution.n}"
+        found = "there is 1" if solution.n == 1 else f"there are {solution.n}"
+        reason = f"{len(names)} terms need at least {len(names)} rows, and {found}"
         return f"too few rows for {', '.join(unknown)}: {reason}"
     if not is_defined:
         return f"{x[0]} is constant, so no slope can be estimated"

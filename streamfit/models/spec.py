@@ -56,9 +56,8 @@ class Spec:
             raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {self.time_unit!r}")
 
 
-checked_spec = lru_cache(maxsize=64, typed=True)(
-    Spec
-)  # making a model should not take longer than a small fit
+# Making a model should not take longer than a small fit.
+checked_spec = lru_cache(maxsize=64, typed=True)(Spec)
 
 
 def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:

@@ -69,9 +69,8 @@ def _encode(prototype: Surface, models: list[Surface], groups: dict[str, Any] | 
     }
     text = json.dumps(header, default=_plain, separators=(",", ":")).encode()
     lengths = np.array([len(part) for part in numbers], "<i8")
-    body = b"".join(
-        (MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths, np.concatenate([[], *numbers], dtype="<f8"))
-    )
+    payload = np.concatenate([[], *numbers], dtype="<f8")
+    body = b"".join((MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths.data, payload.data))
     return body + zlib.crc32(body).to_bytes(4, "little")
 
 

@@ -96,13 +96,16 @@ class Surface(Model):
             "error_ratio": error_ratio,
         }
         self._check_spread()
-        choices = {
+        choices: dict[str, Any] = {
             name: value
             for source in (self.options, given)
             for name, value in source.items()
             if value is not None
         }
         return least_squares(self, **choices)
+
+    def _predict_by_fit(self, x: Any) -> Any:
+        return self.fit().predict(x)
 
     def _is_many(self, x: Any) -> bool:
         return not is_one_row(x, len(self.spec.names))
@@ -113,13 +116,13 @@ class Surface(Model):
         origin, sums = ([Fraction(hi) + Fraction(lo) for hi, lo in pairs] for pairs in solution.line_sums())
         one, x, y, xx, xy, yy = sums
         table = [[one, x, y], [x, xx, xy], [y, xy, yy]]
-        a, b = [0, *origin][first], [0, *origin][second]
+        a, b = ([Fraction(0), *origin][column] for column in (first, second))
         total = table[first][second] + a * table[0][second] + b * table[0][first] + a * b * one
         return float(total / 10 ** (9 * [first, second].count(1) * self.times[0]))
 
     @property
     def sum_w(self) -> float:
-        return Solution(self, True, 0.0).weight
+        return float(Solution(self, True, 0.0).weight)
 
     @property
     def sum_x(self) -> float:

@@ -146,7 +146,7 @@ def test_a_light_first_row_far_away_costs_no_digits(build):
 @pytest.mark.parametrize("seed", range(6))
 def test_features_and_polynomials_are_exact(build, seed):
     rng = np.random.default_rng(seed)
-    x, y = rng.normal(size=(60, 4)) + [0, 1e6, -3, 1.7e9], rng.normal(size=60)
+    x, y = rng.normal(size=(60, 4)) + np.array([0, 1e6, -3, 1.7e9]), rng.normal(size=60)
     w = rng.uniform(0.1, 9, 60) if seed % 2 else None
     acc = build(x[:25], y[:25], w if w is None else w[:25], features=4) + build(
         x[25:], y[25:], w if w is None else w[25:], features=4

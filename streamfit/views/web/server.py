@@ -160,8 +160,9 @@ def _running(app: web.Application, listener: socket.socket) -> Iterator[None]:
                     client.transport.abort()
 
         def accept() -> asyncio.Protocol:
-            # Stalled clients must not use up the file descriptors that sensors need.
-            hang_up(keep=MAX_HTTP_CONNECTIONS - 1)
+            # Stalled clients must not use up the file descriptors that sensors need. A new connection is
+            # counted only once the loop has set it up, which is before a timer's turn comes.
+            loop.call_later(0, hang_up, MAX_HTTP_CONNECTIONS)
             return server()
 
         async with await loop.create_server(accept, sock=listener) as listening:
