@@ -41,7 +41,7 @@ def _dot(
 
     A sum that starts at such an offset grows by exact differences, so a second fused multiply-add
     gives what each step rounded away: four operations a product where two-sum takes ten.
-    Meanwhile, a column's worth of memory from `ahead` is fetched for the next block.
+    Meanwhile, half a column's worth of memory from `ahead` is fetched for the next block.
     """
     sums = cython.declare(double[16])
     errors = cython.declare(double[16])
@@ -49,8 +49,7 @@ def _dot(
         sums[k] = offset
         errors[k] = 0
     for i in range(0, size, 16):
-        prefetch(ahead + 8 * i)
-        prefetch(ahead + 8 * i + 64)
+        prefetch(ahead + 4 * i)
         for k in range(LANES):
             grown: double = fma(a.hi[i + k], b.hi[i + k], sums[k])
             error: double = fma(a.hi[i + k], b.hi[i + k], sums[k] - grown)
@@ -118,9 +117,9 @@ def _bounds(values: p_double, size: Py_ssize_t) -> Bounds:
             most[k] = most[k] if most[k] > values[i + k] else values[i + k]
             sums[k] += values[i + k]
     bounds: Bounds = Bounds(least[0], most[0])
-    for k in range(1, LANES):
-        bounds.least = min(bounds.least, least[k])
-        bounds.most = max(bounds.most, most[k])
+    for k in range(4):
+        bounds.least = min(bounds.least, min(min(least[k], least[k + 4]), min(least[k + 8], least[k + 12])))
+        bounds.most = max(bounds.most, max(max(most[k], most[k + 4]), max(most[k + 8], most[k + 12])))
     bounds.most += 0 * _total(sums)
     return bounds
 
@@ -320,10 +319,12 @@ class _Block:
     @cython.exceptval(check=False)
     def ahead(self, turn: Py_ssize_t) -> p_const_char:
         """The stretch of the next block's input to fetch during the `turn`-th product."""
-        if not 0 <= turn < self.shape.inputs + self.weighted:
+        column: Py_ssize_t = turn >> 1
+        if not 0 <= column < self.shape.inputs + self.weighted:
             return cython.cast(p_const_char, self.lanes[0].hi)
-        strip = self.rows.strips[turn]
-        return strip.values + self.end * strip.step + (turn * self.capacity * 8 if strip.step > 8 else 0)
+        strip = self.rows.strips[column]
+        half: Py_ssize_t = turn if strip.step > 8 else turn & 1  # strided columns share their rows' memory
+        return strip.values + self.end * strip.step + half * self.capacity * 4
 
     @cython.cfunc
     @cython.nogil

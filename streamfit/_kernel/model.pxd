@@ -3,6 +3,14 @@ from streamfit._kernel.pair cimport Pair, Pairs
 from streamfit._kernel.rows cimport Rows, Verdict
 from streamfit._kernel.shape cimport Record, Shape
 
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef* d_method
+    object new_method "PyDescr_NewMethod"(type owner, PyMethodDef* method)
+
+ctypedef PyMethodDescrObject* MethodDescriptor
+
 cdef class Model:
     cdef Shape shape
     cdef public object spec

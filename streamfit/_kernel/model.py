@@ -15,6 +15,7 @@ from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import NAN, fabs, pow
 from cython.cimports.streamfit._kernel.factor import new_factor
 from cython.cimports.streamfit._kernel.line import Line, height, line_of
+from cython.cimports.streamfit._kernel.model import MethodDescriptor, new_method
 from cython.cimports.streamfit._kernel.moments import read
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, rounded, scaled, tidy
 from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, Rows, Verdict, judge, refusal
@@ -42,6 +43,13 @@ def _unit_needed(value: float) -> UsageError:
         f"{value:.0f} is too large for a time in seconds; "
         "say its unit, ms, us or ns, with time_unit (--time-unit)"
     )
+
+
+def own_update(subclass: type[Any]) -> None:
+    """CPython's quickest call of a compiled method needs the object's exact class to own that method."""
+    method: Any = subclass.update
+    if type(method) is type(Model.update):
+        subclass.update = new_method(subclass, cython.cast(MethodDescriptor, method).d_method)
 
 
 @cython.auto_pickle(False)

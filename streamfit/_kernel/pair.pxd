@@ -21,16 +21,24 @@ cdef inline Pair tidy(double big, double small) noexcept nogil:
     cdef double hi = big + small
     return pair(hi, small - (hi - big))
 
+cdef inline Pair two_sum(double a, double b) noexcept nogil:
+    cdef double hi = a + b
+    cdef double part = hi - a
+    return pair(hi, (a - (hi - part)) + (b - part))
+
 cdef inline Pair plus(Pair a, Pair b) noexcept nogil:
-    cdef double hi = a.hi + b.hi
-    cdef double part = hi - a.hi
-    return tidy(hi, ((a.hi - (hi - part)) + (b.hi - part)) + (a.lo + b.lo))
+    cdef Pair high = two_sum(a.hi, b.hi)
+    return tidy(high.hi, high.lo + (a.lo + b.lo))
 
 cdef inline Pair negated(Pair a) noexcept nogil:
     return pair(-a.hi, -a.lo)
 
 cdef inline Pair minus(Pair a, Pair b) noexcept nogil:
     return plus(a, negated(b))
+
+cdef inline Pair deviation(Pair a, Pair b) noexcept nogil:
+    # a - b in half the steps where both are plain doubles. The branch rules it out for vector loops.
+    return two_sum(a.hi, -b.hi) if a.lo == b.lo else minus(a, b)
 
 cdef inline Pair cancel(Pair a, Pair b) noexcept nogil:
     # a - b, but exactly zero where only rounding error is left.

@@ -3,7 +3,7 @@
 # columns [1, x - origin..., y - origin], row by row. It is all doubles, and saved state holds it as is.
 from libc.string cimport memcpy
 
-from streamfit._kernel.pair cimport Pair, Pairs, exact, minus, scaled, times
+from streamfit._kernel.pair cimport Pair, Pairs, deviation, exact, scaled, times
 
 cdef enum:
     MAX_WIDTH = 1002  # limits.MAX_FEATURES, the constant and y
@@ -67,8 +67,8 @@ cdef inline void expand(Pairs columns, Pairs row, Pairs origin, Shape* shape) no
     cdef Py_ssize_t j
     columns[0] = exact(1)
     for j in range(shape.inputs - 1):
-        columns[j + 1] = minus(row[j], origin[j])
-    columns[shape.width - 1] = minus(row[shape.inputs - 1], origin[shape.inputs - 1])
+        columns[j + 1] = deviation(row[j], origin[j])
+    columns[shape.width - 1] = deviation(row[shape.inputs - 1], origin[shape.inputs - 1])
     if shape.degree > 1:
         columns[1] = scaled(columns[1], shape.shrink)
         for j in range(1, shape.degree):

@@ -8,10 +8,21 @@ The compiler options keep GCC from unrolling the loops over lanes before it has 
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, double, p_double
+from cython import Py_ssize_t, bint, double, p_const_char, p_double
 from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.streamfit._kernel.blocks import prefetch
 from cython.cimports.streamfit._kernel.line import Line, height, line_through
-from cython.cimports.streamfit._kernel.pair import Pair, exact, minus, pair, plus, rounded, scaled, times
+from cython.cimports.streamfit._kernel.pair import (
+    Pair,
+    exact,
+    minus,
+    pair,
+    plus,
+    rounded,
+    scaled,
+    times,
+    two_sum,
+)
 from cython.cimports.streamfit._kernel.rows import Rows
 
 LANES = cython.declare(cython.const[Py_ssize_t], 16)
@@ -32,78 +43,143 @@ def _get(lane: p_double, which: Py_ssize_t) -> Pair:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _grow(lane: p_double, which: Py_ssize_t, term: Pair) -> cython.void:
-    total: Pair = plus(_get(lane, which), term)
-    lane[2 * which * PITCH] = total.hi
-    lane[(2 * which + 1) * PITCH] = total.lo
+def _set(lane: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
+    lane[2 * which * PITCH] = value.hi
+    lane[(2 * which + 1) * PITCH] = value.lo
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _add(sums: p_double, row: p_double, origin: p_double) -> cython.void:
+def _add(sums: p_double, row: p_double, origin: p_double, has_lo: bint) -> cython.void:
+    """Each stage is a loop of its own, since the processor overlaps only short ones."""
+    deviations = cython.declare(double[80])
+    for j in range(2):
+        if has_lo:
+            for k in range(LANES):
+                _set(deviations + k, j, minus(_get(row + k, j), _get(origin + k, j)))
+        else:
+            for k in range(LANES):
+                _set(deviations + k, j, two_sum(_get(row + k, j).hi, -_get(origin + k, j).hi))
     for k in range(LANES):
-        x: Pair = minus(_get(row + k, 0), _get(origin + k, 0))
-        y: Pair = minus(_get(row + k, 1), _get(origin + k, 1))
-        _grow(sums + k, 0, x)
-        _grow(sums + k, 1, y)
-        _grow(sums + k, 2, times(x, x))
-        _grow(sums + k, 3, times(x, y))
+        x: Pair = _get(deviations + k, 0)
+        y: Pair = _get(deviations + k, 1)
+        _set(sums + k, 0, plus(_get(sums + k, 0), x))
+        _set(sums + k, 1, plus(_get(sums + k, 1), y))
+        _set(sums + k, 2, plus(_get(sums + k, 2), times(x, x)))
+        _set(sums + k, 3, plus(_get(sums + k, 3), times(x, y)))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _lanes(cells: p_double, suffixes: p_double, span: Py_ssize_t, unit: double) -> cython.void:
-    """Leaves the slopes and intercepts of each step in place of its suffix sums."""
+def _lanes(
+    cells: p_double,
+    suffixes: p_double,
+    span: Py_ssize_t,
+    unit: double,
+    has_lo: bint,
+    ahead: cython.pointer[p_const_char],
+) -> cython.void:
+    """Leaves the slopes and intercepts of each step in place of its suffix sums.
+
+    Meanwhile the next inputs and the place of these results are fetched, from the four addresses `ahead`.
+    """
     sums = cython.declare(double[160])
+    totals = cython.declare(double[160])
     lines = cython.declare(double[32])
     origin: p_double = cells + (span - 1) * CELLS
     memset(sums, 0, SUMS * cython.sizeof(double))
     for step in range(span - 1, -1, -1):
-        _add(sums, cells + step * CELLS, origin)
+        _add(sums, cells + step * CELLS, origin, has_lo)
         memcpy(suffixes + step * SUMS, sums, SUMS * cython.sizeof(double))
     memset(sums, 0, SUMS * cython.sizeof(double))
     for step in range(span):
         front: p_double = suffixes + step * SUMS
+        for j in range(4):
+            prefetch(ahead[j] + 128 * step)
+            prefetch(ahead[j] + 128 * step + 64)
+            for k in range(LANES):
+                _set(totals + k, j, plus(_get(front + k, j), _get(sums + k, j)))
         for k in range(LANES):
-            line: Line = line_through(
-                exact(span),
-                plus(_get(front + k, 0), _get(sums + k, 0)),
-                plus(_get(front + k, 1), _get(sums + k, 1)),
-                plus(_get(front + k, 2), _get(sums + k, 2)),
-                plus(_get(front + k, 3), _get(sums + k, 3)),
+            at: p_double = totals + k
+            line: Line = line_through(exact(span), _get(at, 0), _get(at, 1), _get(at, 2), _get(at, 3))
+            _set(at, 0, line.mean_x)
+            _set(at, 1, line.mean_y)
+            _set(at, 2, line.slope)
+        for k in range(LANES):
+            line.mean_x, line.mean_y, line.slope = (
+                _get(totals + k, 0),
+                _get(totals + k, 1),
+                _get(totals + k, 2),
             )
             lines[k] = rounded(scaled(line.slope, unit))
             lines[LANES + k] = height(line, _get(origin + k, 0), _get(origin + k, 1), exact(0)).hi
         memcpy(front, lines, 2 * LANES * cython.sizeof(double))
-        _add(sums, cells + step * CELLS + 1, origin)
+        _add(sums, cells + step * CELLS + 1, origin, has_lo)
 
 
-def sweep(rows: Rows, span: Py_ssize_t, unit: double, results: double[:, :]) -> None:
-    """Writes the slope and intercept of rows [i, i + span) to column i. Every row must count."""
-    count: Py_ssize_t = results.shape[1]
-    if span < 1 or count + span - 1 != rows.size:
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _spread(
+    cells: p_double, source: p_const_char, stride: Py_ssize_t, size: Py_ssize_t, span: Py_ssize_t
+) -> cython.void:
+    """Deals the `size` values that are left of a column out to the lanes, `span` to each."""
+    for step in range(span):
+        if size >= (LANES + 1) * span:
+            for k in range(LANES + 1):
+                cells[step * CELLS + k] = cython.cast(p_double, source + (k * span + step) * stride)[0]
+        else:
+            for k in range(LANES + 1):
+                cells[step * CELLS + k] = cython.cast(
+                    p_double, source + min(k * span + step, size - 1) * stride
+                )[0]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _collect(target: p_double, lines: p_double, size: Py_ssize_t, span: Py_ssize_t) -> cython.void:
+    for step in range(span):
+        if size >= LANES * span:
+            for k in range(LANES):
+                target[k * span + step] = lines[step * SUMS + k]
+        else:
+            for k in range((size - step + span - 1) // span):
+                target[k * span + step] = lines[step * SUMS + k]
+
+
+def sweep(rows: Rows, span: Py_ssize_t, unit: double, slopes: double[::1], intercepts: double[::1]) -> None:
+    """Writes the line of rows [i, i + span) to place i. Every row must count."""
+    count: Py_ssize_t = slopes.shape[0]
+    if span < 1 or count + span - 1 != rows.size or count != intercepts.shape[0]:
         raise IndexError("there must be one result for each full window")
     work: double[::1] = np.zeros(span * (CELLS + SUMS) + 4)
     cells: p_double = cython.cast(p_double, (cython.cast(Py_ssize_t, cython.address(work[0])) + 31) & -32)
     suffixes: p_double = cells + span * CELLS
+    ahead = cython.declare(p_const_char[4])
     start: Py_ssize_t = 0
     with cython.nogil:
         while start < count:
-            for k in range(LANES + 1):
-                first: Py_ssize_t = start + k * span
-                for j in range(4):
-                    strip = rows.strips[j >> 1]
-                    source: cython.p_const_char = strip.low if j & 1 else strip.values
-                    stride: Py_ssize_t = strip.low_step if j & 1 else strip.step
-                    for step in range(min(span, rows.size - first) if source else 0):
-                        value: double = cython.cast(p_double, source + (first + step) * stride)[0]
-                        cells[step * CELLS + j * PITCH + k] = value
-            _lanes(cells, suffixes, span, unit)
-            for k in range(LANES):
-                for step in range(min(span, count - start)):
-                    results[0, start + step] = suffixes[step * SUMS + k]
-                    results[1, start + step] = suffixes[step * SUMS + LANES + k]
-                start += span
+            for j in range(2):
+                strip = rows.strips[j]
+                _spread(
+                    cells + 2 * j * PITCH,
+                    strip.values + start * strip.step,
+                    strip.step,
+                    rows.size - start,
+                    span,
+                )
+                ahead[j] = strip.values + (start + (LANES + 1) * span) * strip.step
+                ahead[2 + j] = cython.cast(
+                    p_const_char, cython.address(intercepts[start]) if j else cython.address(slopes[start])
+                )
+                if strip.low:
+                    low: p_const_char = strip.low + start * strip.low_step
+                    _spread(cells + (2 * j + 1) * PITCH, low, strip.low_step, rows.size - start, span)
+            _lanes(cells, suffixes, span, unit, rows.strips[0].low or rows.strips[1].low, ahead)
+            _collect(cython.address(slopes[start]), suffixes, count - start, span)
+            _collect(cython.address(intercepts[start]), suffixes + LANES, count - start, span)
+            start += LANES * span

@@ -1,8 +1,9 @@
 """Decodes delimited text into batches. It owns no file or socket, and holds at most one unfinished row."""
 
 import codecs
+import itertools
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -230,8 +231,22 @@ def _complaint(trouble: int, rule: Rule, cell: str) -> str:
     )
 
 
-def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:
+def settle_date_order(layout: Layout, reread: Callable[[], Iterable[bytes]]) -> Layout:
     """Reads an input from its start until a date shows the order of day and month, if one does."""
+    if layout.codec == layout.encoding:
+        layout = _narrowed(layout, _skimmed(reread(), layout.newline), False)
+    return _narrowed(layout, reread(), True)
+
+
+def _skimmed(chunks: Iterable[bytes], newline: bytes) -> Iterator[bytes]:
+    """A few lines of each chunk but the first. In a log they reach the 13th of a month at little cost."""
+    for chunk in itertools.islice(chunks, 1, None):
+        lines = chunk[:2048].split(newline)[1:-1]
+        if not any(line.count(b'"') % 2 for line in lines):  # a cell may hold line breaks
+            yield newline.join([*lines, b""])
+
+
+def _narrowed(layout: Layout, chunks: Iterable[bytes], is_whole: bool) -> Layout:
     if not layout.order_is_open:
         return layout
     rules = list(layout.rules)
@@ -239,7 +254,7 @@ def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:
     groups = [layout.choice.numbers[place].positions for place in places]
     # The dates are gathered as if they were group keys, so only distinct ones reach Python.
     scanner = Scanner(_sieve(layout), [], groups)
-    feed = _Feed(layout, "", True, scanner, 0)
+    feed = _Feed(layout, "", is_whole, scanner, 0)
 
     def narrow(counts: Iterator[int], last: bool) -> None:
         for _ in counts:
@@ -256,7 +271,7 @@ def settle_date_order(layout: Layout, chunks: Iterable[bytes]) -> Layout:
             if not any(rule.order_is_open for rule in rules):
                 break
         else:
-            narrow(feed.rows(b"", last=True), True)
+            narrow(feed.rows(b"", last=True), is_whole)
     except RowError:
         pass  # the pass that fits meets the same row, and knows the file's name
     layout = replace(layout, rules=tuple(rules))

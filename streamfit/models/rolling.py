@@ -90,7 +90,11 @@ def _sweep(window: Window, arrays: Arrays, results: Floats) -> bool:
     batch = arrays.batch(0, arrays.size)
     x, y = batch.x[0].values, batch.y.values
     counts = None
-    if not all(max(-column.min(), column.max()) <= MAX_MAGNITUDE for column in (x, y)):
+
+    def all_count(start: int, stop: int) -> bool:
+        return all(max(-v[start:stop].min(), v[start:stop].max()) <= MAX_MAGNITUDE for v in (x, y))
+
+    if not all(across_cores(all_count, batch.size, 1 << 18)):
         window.hold(batch).check()
         counts = np.isfinite(x) & np.isfinite(y)
         batch = batch.take(counts)
@@ -99,7 +103,7 @@ def _sweep(window: Window, arrays: Arrays, results: Floats) -> bool:
 
     def solve(start: int, stop: int) -> None:
         rows = window.hold(batch.take(slice(start, stop + span - 1)))
-        sweep(rows, span, 1e9 if window.times[0] else 1.0, lines[:, start + span - 1 : stop + span - 1])
+        sweep(rows, span, 1e9 if window.times[0] else 1.0, *lines[:, start + span - 1 : stop + span - 1])
 
     if batch.size >= span:
         across_cores(solve, batch.size - span + 1, max(1 << 15, 16 * span))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamfit._kernel.model import Model
+from streamfit._kernel.model import Model, own_update
 from streamfit._kernel.solution import Solution
 from streamfit._kernel.tracing import trace
 from streamfit.arrays import as_column, features_of, is_one_row, is_scalar, rows_of, sized
@@ -60,6 +60,9 @@ class Arrays:
 
 class Surface(Model):
     __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        own_update(cls)
 
     def update_many(self, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
         """Adds rows from arrays, lists or Series. With several features, xs is rows by features."""

@@ -120,7 +120,7 @@ def _delimited(source: Input, request: Request, title: str = "") -> Reading:
     layout, whole = _sampled(source, lambda sample, complete: detect_layout(sample, request, complete))
     reread = (lambda: iter([whole])) if whole else _rereader(source)
     if layout.order_is_open and reread:
-        layout = settle_date_order(layout, reread())
+        layout = settle_date_order(layout, reread)
     description = layout.describe()
     if title:  # how the sheet was rewritten as text is no concern of the user's
         facts = (fact for fact in description.split(", ") if not fact.startswith(("tab", "UTF")))

@@ -37,7 +37,7 @@ def decode(text, x=None, y=None, **options):
     data = text.encode() if isinstance(text, str) else text
     request = Request(x=(x,) if x else (), y=y, **options)
     layout = detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES)
-    decoder = Decoder(pickle.loads(pickle.dumps(settle_date_order(layout, [data]))), "in.csv")
+    decoder = Decoder(pickle.loads(pickle.dumps(settle_date_order(layout, lambda: [data]))), "in.csv")
     return drain(decoder, [data]), decoder
 
 
