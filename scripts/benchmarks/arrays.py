@@ -129,6 +129,7 @@ def features(bench):
             {"`np.linalg.lstsq`": lambda design=design, y=y: np.linalg.lstsq(design, y)[0][1]},
             must=must,
             runs=5,
+            rest=0.15,
         )
     x, y = points(bench.rows(5_000_000))
     yield bench.race(

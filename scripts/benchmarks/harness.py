@@ -76,15 +76,17 @@ class Bench:
             draft.rename(path)
         return path
 
-    def race(self, work, ours, peers, *, must=1.0, digits=6, per=1, runs=None) -> Race:
+    def race(self, work, ours, peers, *, must=1.0, digits=6, per=1, runs=None, rest=0.0) -> Race:
         """Times `ours` and each of `peers`, a dict from name to function, against the fastest.
 
         Each function returns its answer, a number or an array, and they must agree to `digits`.
-        `per` divides the times, for functions that repeat the work.
+        `per` divides the times, for functions that repeat the work. `rest` is a pause before each run:
+        BLAS threads spin for a while after a call, and would take a core from whatever is timed next.
         """
         best, answers = {}, {}
         for _ in range(runs or self.runs):
             for name, function in {None: ours, **peers}.items():
+                time.sleep(rest)
                 start = time.perf_counter()
                 answers[name] = function()
                 best[name] = min(best.get(name, math.inf), time.perf_counter() - start)

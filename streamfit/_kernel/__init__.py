@@ -1,5 +1,6 @@
 """Loops compiled by Cython. They exist only in compiled form: there is no slow twin."""
 
+import os
 from importlib.util import find_spec
 
 if str(getattr(find_spec("streamfit._kernel.processor"), "origin", "")).endswith(".py"):
@@ -8,10 +9,13 @@ if str(getattr(find_spec("streamfit._kernel.processor"), "origin", "")).endswith
         "Run `python -m pip install -e .` there, or start Python in another folder."
     )
 
-from streamfit._kernel.processor import is_fit
+from streamfit._kernel.processor import is_fit, is_wide
 
 if not is_fit():
     raise ImportError(
         "This build of streamfit needs a processor with AVX2 and FMA. Build it from source for this one: "
         "`STREAMFIT_BASELINE=1 python -m pip install --force-reinstall --no-deps .` in a fresh checkout."
     )
+
+if is_wide() and os.environ.get("STREAMFIT_AVX512") != "0":
+    __path__.insert(0, os.path.join(__path__[0], "avx512"))

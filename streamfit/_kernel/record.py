@@ -13,7 +13,7 @@ import numpy as np
 from cython import Py_ssize_t, double
 from cython.cimports.libc.float import DBL_MAX
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.pair import Pair, Pairs, minus, plus, scaled, times
+from cython.cimports.streamfit._kernel.pair import Pair, Pairs, minus, pair, plus, scaled, times
 from cython.cimports.streamfit._kernel.shape import (
     MAX_WIDTH,
     Bounds,
@@ -83,19 +83,22 @@ def anchor(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) 
 @cython.nogil
 @cython.exceptval(check=False)
 def _add_row(
-    result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs
+    result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs, is_unit: cython.bint
 ) -> cython.void:
     shape: cython.pointer[Shape] = cython.address(form)
     expand(columns, row, origin_of(record), shape)
     before: Pairs = sums_of(record, shape)
     after: Pairs = sums_of(result, shape)
     for i in range(shape.width):
-        weighted: Pair = columns[i] if w == 1 else scaled(columns[i], w)
+        weighted: Pair = columns[i] if is_unit else scaled(columns[i], w)
         start: Py_ssize_t = at(i, i, shape.width) - i
+        is_one: cython.bint = is_unit and i == 0
         for j in range(i, shape.width):
-            term: Pair = plus(
-                before[start + j], columns[j] if w == 1 and i == 0 else times(weighted, columns[j])
-            )
+            column: Pair = pair(
+                columns[j].hi, columns[j].lo
+            )  # GCC does not vectorise copies of whole structs
+            term: Pair = column if is_one else times(weighted, column)
+            term = plus(pair(before[start + j].hi, before[start + j].lo), term)
             after[start + j].hi = term.hi
             after[start + j].lo = term.lo
     for j in range(shape.inputs):
@@ -119,11 +122,13 @@ def add_row(
         anchor(record, row, w, shape)
     # The same code each time, unrolled by the compiler where the shape and the weight are constants.
     if not is_line(shape):
-        _add_row(result, record, row, w, shape[0], many)
+        if result != record:  # the loops vectorise only in place
+            copy(result, record, shape)
+        _add_row(result, result, row, w, shape[0], many, False)
     elif w == 1:
-        _add_row(result, record, row, 1, shape_of(1, 1), few)
+        _add_row(result, record, row, 1, shape_of(1, 1), few, True)
     else:
-        _add_row(result, record, row, w, shape_of(1, 1), few)
+        _add_row(result, record, row, w, shape_of(1, 1), few, False)
 
 
 @cython.cfunc

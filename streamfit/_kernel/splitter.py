@@ -7,7 +7,7 @@ from `row_marks[r]` to `row_marks[r + 1]`, and each cell lies between two neighb
 import cython
 from cython.cimports.cpython.unicode import PyUnicode_Decode
 from cython.cimports.libc.stdlib import free, realloc
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memchr, memcpy, memset
 from cython.cimports.streamfit._kernel.bits import (
     ALL,
     CR,
@@ -67,11 +67,11 @@ def _count_line_ends(flags: cython.p_uchar, size: cython.Py_ssize_t) -> cython.P
     total: cython.Py_ssize_t = 0
     base: cython.Py_ssize_t
     i: cython.Py_ssize_t
-    for base in range(0, size, 4096):
+    for base in range(0, size, 1984):  # so that no byte of `counts` overflows
         counts: word = 0
-        for i in range((min(size - base, 4096) + 31) // 32 * 4):
-            pair: word = load(flags + base + 8 * i) >> 1 & ONES
-            counts += pair + (pair >> 8) & ALL // 0x101
+        for i in range((min(size - base, 1984) + 63) // 64 * 8):
+            counts += load(flags + base + 8 * i) >> 1 & ONES
+        counts = (counts & ALL // 0x101) + (counts >> 8 & ALL // 0x101)
         total += counts * (ALL // 0xFFFF) >> 48
     return total
 
@@ -80,16 +80,32 @@ def _count_line_ends(flags: cython.p_uchar, size: cython.Py_ssize_t) -> cython.P
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _starts_number(byte: cython.uchar) -> cython.uchar:
-    return cython.cast(cython.uchar, byte - ord("-")) <= ord("9") - ord("-")
+def _ends_line(text: cython.p_uchar, i: cython.Py_ssize_t) -> cython.uchar:
+    return (text[i] == LF) | ((text[i] == CR) & (text[i + 1] != LF))
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _ends_line(text: cython.p_uchar, i: cython.Py_ssize_t) -> cython.uchar:
-    return (text[i] == LF) | ((text[i] == CR) & (text[i + 1] != LF))
+def _flag(
+    text: cython.p_uchar,
+    flags: cython.p_uchar,
+    size: cython.Py_ssize_t,
+    separator: cython.uchar,
+    is_plain: cython.bint,
+) -> cython.bint:
+    """True if every row starts like a number. Plain text has no quote and no CR."""
+    highest: cython.uchar = text[0] - ord("-")
+    i: cython.Py_ssize_t
+    for i in range(size):
+        is_lf: cython.uchar = text[i] == LF
+        ends: cython.uchar = -(is_lf if is_plain else _ends_line(text, i))
+        opening: cython.uchar = text[i + 1] - ord("-") & ends
+        highest = opening if opening > highest else highest
+        is_quote: cython.uchar = text[i] == QUOTE
+        flags[i] = (text[i] == separator) | ends & 3 | -is_quote & (0 if is_plain else 4)
+    return highest <= ord("9") - ord("-")
 
 
 @cython.cfunc
@@ -249,27 +265,21 @@ class Splitter:
         """Fills `flags`, in loops without branches that the compiler vectorises. True if there is a quote."""
         text: cython.p_uchar = self.text
         flags: cython.p_uchar = self.flags
-        separator: cython.uchar = self.separator
         any_blank: cython.uchar = self.separator == -1
-        seen: cython.uchar = 0
         flag: cython.uchar
         i: cython.Py_ssize_t
-        odd: cython.uchar = self.separator < 0 or not _starts_number(text[0])
-        if self.separator >= 0:
-            for i in range(size):
-                odd |= _ends_line(text, i) & (_starts_number(text[i + 1]) ^ 1)
-                flag = (text[i] == separator) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
-                flags[i] = flag
-                seen |= flag
-        else:
+        has_quote: cython.bint = memchr(text, QUOTE, size) != cython.NULL
+        if self.separator < 0:
             for i in range(size):
                 flag = (text[i] == TAB) | (text[i] == SPACE) & (any_blank | (text[i + 1] == SPACE))
-                flag = flag & (text[i - 1] > SPACE) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
-                flags[i] = flag
-                seen |= flag
+                flags[i] = flag & (text[i - 1] > SPACE) | -_ends_line(text, i) & 3 | -(text[i] == QUOTE) & 4
+            self.all_numeric = False
+        elif has_quote or memchr(text, CR, size):
+            self.all_numeric = _flag(text, flags, size, self.separator, False)
+        else:
+            self.all_numeric = _flag(text, flags, size, self.separator, True)
         memset(flags + size, 0, 64)
-        self.all_numeric = not odd
-        return seen >= 4
+        return has_quote
 
     def _mark(self, size: cython.Py_ssize_t, quotes: cython.bint) -> cython.Py_ssize_t:
         """Fills `marks` and counts them. Gives -1 where quotes cannot simply be taken in pairs."""
@@ -281,18 +291,20 @@ class Splitter:
         marks: cython.p_int = self.marks + 1
         places = cython.declare(cython.int[8])
         base: cython.int = 0
+        step: cython.Py_ssize_t
         at: cython.Py_ssize_t
         i: cython.int
         self.marks[0] = -1
         # Eight marks are written for each byte of bits, as one vector. The next overwrite those too many.
-        for at in range(size + 7 >> 3):
-            byte: cython.size_t = bits[at]
-            for i in range(8):
-                places[i] = PLACES[8 * byte + i] + base
-            for i in range(8):
-                marks[i] = places[i]
-            marks += count_ones(byte)
-            base += 8
+        for at in range(0, size + 7 >> 3, 4):
+            for step in range(4):
+                byte: cython.size_t = bits[at + step]
+                for i in range(8):
+                    places[i] = PLACES[8 * byte + i] + base
+                for i in range(8):
+                    marks[i] = places[i]
+                marks += count_ones(byte)
+                base += 8
         return marks - self.marks
 
     def _hide_quoted(self, size: cython.Py_ssize_t) -> cython.void:

@@ -75,7 +75,7 @@ class Plan:
         if workers:
             total = sum(reading.size or 0 for reading in self.readings)
             # Each part makes its own model of every group, so with groups there are as few as will do.
-            share, largest = (1, 8 * LARGEST_PART) if self.by_names else (8, LARGEST_PART)
+            share, largest = (1, 8 * LARGEST_PART) if self.by_names else (16, LARGEST_PART)
             size = min(max(total // (workers * share), SMALLEST_PART), largest)
         return [part for reading in self.readings for part in reading.parts(size)]
 
