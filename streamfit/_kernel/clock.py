@@ -58,7 +58,7 @@ class Clocked(Model):
     def expire(self) -> cython.void:
         """Follows `latest`."""
 
-    def prepare_trace(self, alone: bint) -> cython.void:
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
         self.tracing = True
 
     def push(self, row: Pairs, w: double, t: Pair) -> cython.void:

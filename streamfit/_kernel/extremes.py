@@ -1,19 +1,29 @@
 """The lowest and highest of an array, in one pass."""
 
 import cython
+from cython.cimports.libc.math import INFINITY
 
 
 def extremes(values: cython.const[cython.double][::1]) -> tuple[float, float]:
     """NaN is passed over. With no other value, the lowest is infinity and the highest its negative."""
+    if values.shape[0] < 1 << 17:  # getting the GIL back can take longer than this
+        return _extremes(cython.address(values[0]), values.shape[0])
+    with cython.nogil:
+        ends: tuple[cython.double, cython.double] = _extremes(cython.address(values[0]), values.shape[0])
+    return ends
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _extremes(p: cython.p_const_double, size: cython.Py_ssize_t) -> tuple[cython.double, cython.double]:
     low = cython.declare(cython.double[64])
     high = cython.declare(cython.double[64])
-    size: cython.Py_ssize_t = values.shape[0]
-    p: cython.p_const_double = cython.address(values[0])
     lane: cython.Py_ssize_t
     step: cython.Py_ssize_t
     row: cython.Py_ssize_t
     for lane in range(64):
-        low[lane] = float("inf")
+        low[lane] = INFINITY
         high[lane] = -low[lane]
     for row in range(0, size - 255, 256):
         for lane in range(64):
@@ -29,6 +39,7 @@ def extremes(values: cython.const[cython.double][::1]) -> tuple[float, float]:
 
 @cython.cfunc
 @cython.inline
+@cython.nogil
 @cython.exceptval(check=False)
 def _widen(value: cython.double, low: cython.p_double, high: cython.p_double) -> cython.void:
     low[0] = value if value < low[0] else low[0]

@@ -11,7 +11,7 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import double
+from cython import bint, double
 from cython.cimports.libc.math import ceil, exp2
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.streamfit._kernel.clock import Clocked
@@ -30,6 +30,7 @@ FORGOTTEN = cython.declare(cython.const[double], 960)  # half-lives after which 
 class Fading(Clocked):
     record: Record
     second: Record  # the same rows with squared factors
+    line_only: bint  # no intervals will be asked for, so `second` stays empty
     form: cython.pointer[Shape]
     horizon: Pair  # the time, or row number, at which a row's factor is 1
     factors = cython.declare(double[2])  # the sums of the factors and of their squares
@@ -51,6 +52,12 @@ class Fading(Clocked):
         self.record.n = 0
         self.restart()
         return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
+        self.tracing, self.line_only = True, not stats
 
     @cython.cfunc
     @cython.nogil
@@ -93,7 +100,8 @@ class Fading(Clocked):
             self.horizon, ahead = t, 0
         factor: double = exp2(ahead)
         add_row(self.record, self.record, row, w * factor, self.form)
-        add_row(self.second, self.second, row, w * factor * factor, self.form)
+        if not self.line_only:
+            add_row(self.second, self.second, row, w * factor * factor, self.form)
         self.factors[0] += factor
         self.factors[1] += factor * factor
         if self.factor is not None:

@@ -27,7 +27,7 @@ cdef class Model:
     cdef Model spawn(self)
     cdef void push(self, Pairs row, double w, Pair t) noexcept nogil
     cdef Verdict take(self, Rows rows, Py_ssize_t index) noexcept nogil
-    cdef void prepare_trace(self, bint alone) noexcept nogil
+    cdef void prepare_trace(self, bint alone, bint stats) noexcept nogil
     cdef Record current(self) noexcept nogil
     cdef Record squared(self) noexcept nogil
     cdef double mass(self) noexcept nogil

@@ -110,8 +110,8 @@ class Model:
         """Tells whether the row was refused."""
         return 0 <= index < rows.size and self.take(rows, index) == REFUSED
 
-    def prepare_trace(self, alone: bint) -> cython.void:
-        """Called before the fit is read after every row of a file or array."""
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
+        """Readies the model for a read after every row, with or without statistics, and for nothing else."""
 
     def _export(self) -> Floats:
         """The whole state as numbers."""

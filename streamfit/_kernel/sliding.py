@@ -73,7 +73,7 @@ class Sliding(Clocked):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def prepare_trace(self, alone: bint) -> cython.void:
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
         self.tracing = True
         self.least_block = 256 if alone else 1  # one block saves a third of the additions
 

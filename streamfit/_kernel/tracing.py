@@ -149,7 +149,7 @@ def trace(rows: Rows, codes: Any, slots: list[Any], results: double[:, :]) -> No
         while index < rows.size:
             model: cython.p_void = models[groups[index] if grouped else 0]
             if grouped or index == 0:
-                cython.cast(Model, model).prepare_trace(not grouped)
+                cython.cast(Model, model).prepare_trace(not grouped, results.shape[0] > 2)
             more: p_double = cython.address(results[2, index]) if results.shape[0] > 2 else cython.NULL
             place: Py_ssize_t = index & (BLOCK - 1)
             if not _step(cython.cast(Model, model), rows, index, kept + place, more, step):

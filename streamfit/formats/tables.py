@@ -1,8 +1,10 @@
 """Parquet, Arrow IPC and .npy files as tables. Each is handed a way to open its bytes."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -12,7 +14,12 @@ from streamfit.errors import DataError, StreamfitError
 from streamfit.formats.arrow import Leaf, Table
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
-BATCH_ROWS = 65536
+BATCH_ROWS = 2**18
+
+
+def native_opener(path: str) -> Any:
+    """Arrow reads its own kind of file without the GIL, and into memory that it reuses."""
+    return partial(pa.OSFile, os.fsencode(path))
 
 
 def stretches(sizes: Sequence[int], size: int) -> list[tuple[range, int]]:
@@ -164,7 +171,7 @@ class Npy(_FileTable):
 
     def read(self, piece: range | None, leaves: Sequence[Leaf]) -> Iterator[list[Any]]:
         piece = range(self._rows) if piece is None else piece
-        step = min(BATCH_ROWS, max(2**21 // (self._width * self._dtype.itemsize), 1))
+        step = min(BATCH_ROWS, max(2**20 // (self._width * self._dtype.itemsize), 1))
         with self._open() as stream:
             for first in piece[::step]:
                 count = min(step, piece.stop - first)

@@ -105,7 +105,7 @@ class Groups(MutableMapping[Any, Surface]):
                 return self._add_evicting(batch, skip_bad)
             return route(*self._prepare(batch, skip_bad), exclusive)
 
-    def trace(self, batch: Batch, stats: bool = False) -> Rolling:
+    def _trace(self, batch: Batch, stats: bool = False) -> Rolling:
         """Adds the rows in order, and gives the line of its own group after each."""
         results = np.empty((6 if stats else 2, batch.size))
         with self._lock:

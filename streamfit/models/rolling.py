@@ -1,5 +1,6 @@
 """The fit after every row of arrays."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamfit.models.surface import Arrays, Rolling, Surface
 from streamfit.threads import across_cores
 
 _LONGEST_SWEPT = 1 << 14  # a sweep keeps 2 kB for each row of the window
+_NO_TRACE_LEFT = 2048  # half-lives after which the largest weighted square is below the smallest double
 
 
 def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> Surface:
@@ -63,21 +65,18 @@ def rolling(
         return model
 
     def run_stretch(start: int, stop: int) -> tuple[Any, int, int, Surface]:
-        """Starts from a guess at what the window holds by then."""
-        model = prototype.blank()
+        """Starts from a guess at what the model holds by then."""
         try:
-            _warm(model, arrays, start)
-            return model._rows() if start else None, start, stop, run(model, start, stop)  # type: ignore[attr-defined]
+            model = _warmed(prototype, arrays, start, stats)
+            return _memory(model), start, stop, run(model, start, stop)
         except RowError:
             if not start:
                 raise
-            return None, start, stop, model
+            return None, start, stop, prototype
 
-    # Only a window forgets for good, so only its rows can be shared out.
-    least = 1 << 16 if isinstance(prototype, Window) else arrays.size + 1
-    (*_, model), *later = across_cores(run_stretch, arrays.size, least)
+    (*_, model), *later = across_cores(run_stretch, arrays.size, _shortest_stretch(prototype))
     for guess, start, stop, next_model in later:
-        is_right = np.array_equal(guess, model._rows())  # type: ignore[attr-defined]
+        is_right = guess is not None and np.array_equal(guess, _memory(model))
         model = next_model if is_right else run(model, start, stop)
     return Rolling(*results)
 
@@ -113,15 +112,32 @@ def _sweep(window: Window, arrays: Arrays, results: Floats) -> bool:
     return True
 
 
-def _warm(model: Surface, arrays: Arrays, stop: int) -> None:
-    """Fills a window from the rows before `stop`, going back until some of them fall out again."""
-    reach = 1024
-    while stop:
-        trial = model.blank()
-        start = max(0, stop - reach)
+def _shortest_stretch(model: Surface) -> int:
+    """Rows can be shared among threads only where the earlier ones are forgotten for good."""
+    if isinstance(model, Decay) and not model.spec.timed:
+        return max(1 << 16, int(2 * _NO_TRACE_LEFT * model.span))
+    return 1 << 16 if isinstance(model, Window) else sys.maxsize
+
+
+def _warmed(prototype: Surface, arrays: Arrays, stop: int, stats: bool) -> Surface:
+    """A model of the rows before `stop`, from far enough back that the first of them are forgotten."""
+    is_window = isinstance(prototype, Window)
+    reach = 1024 if is_window else int(1.1 * _NO_TRACE_LEFT * prototype.spec.span) + 1
+    while True:
+        model, start = prototype.blank(), max(0, stop - reach)
         for batch in arrays.batches(start, stop):
-            trial.add(batch)
-        if start == 0 or 2 * (trial.n + trial.missing) < reach:
-            model._restore(trial._export())
-            return
+            if is_window:
+                model.add(batch)
+            else:  # the same rows, without the GIL
+                model._trace(batch, stats)
+        is_enough = (
+            2 * (model.n + model.missing) < reach if is_window else model.n > _NO_TRACE_LEFT * model.spec.span
+        )
+        if start == 0 or is_enough:
+            return model
         reach *= 4
+
+
+def _memory(model: Surface) -> Any:
+    """What a window holds. A Decay's guess needs no check."""
+    return model._rows() if isinstance(model, Window) else ()

@@ -73,7 +73,7 @@ class Surface(Model):
         for batch in arrays.batches(0, arrays.size):
             self.add(batch)
 
-    def trace(self, batch: Batch, stats: bool = False) -> Rolling:
+    def _trace(self, batch: Batch, stats: bool = False) -> Rolling:
         """Adds the rows in order and gives the line after each. Every jump in time is followed at once."""
         results = np.empty((6 if stats else 2, batch.size))
         trace(self.hold(batch), None, [self], results)

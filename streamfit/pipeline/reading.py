@@ -17,7 +17,7 @@ from streamfit.formats.request import Request
 from streamfit.limits import MAX_DOCUMENT_BYTES, MAX_PREAMBLE_BYTES
 from streamfit.pipeline.parts import BLOCK, Part, TablePart, TextPart
 from streamfit.sources.compression import Compressed, head_of
-from streamfit.sources.files import Held, Input, Spooled
+from streamfit.sources.files import Held, Input, LocalFile, Spooled
 
 if TYPE_CHECKING:
     from streamfit.formats.arrow import Table
@@ -174,6 +174,8 @@ def _table(source: Input, kind: str, sample: bytes) -> tuple["Table", Input]:
     if source.size is None:
         source = Spooled(source)
     opener = partial(source.open, sampling=True)  # columns are read here and there, as samples are
+    if isinstance(source, LocalFile) and kind != "npy":
+        opener = tables.native_opener(source.path)
     if kind == "arrow":
         return tables.ArrowFile(opener, source.size or 0), source
     return tables.Parquet(opener) if kind == "parquet" else tables.Npy(opener), source

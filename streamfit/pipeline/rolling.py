@@ -55,7 +55,7 @@ def write_rolling(
 
 def _trace(model: Any, batch: Batch, stats: bool, rows_before: int) -> Any:
     try:
-        return model.trace(batch, stats)
+        return model._trace(batch, stats)
     except DataError as error:
         if (row := getattr(error, "row", None)) is None:
             raise

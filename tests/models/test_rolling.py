@@ -53,3 +53,17 @@ def test_time_running_backwards_is_refused(row):
     t[row:] -= 100
     with pytest.raises(streamfit.DataError, match=f"row {row}: time runs backwards"):
         streamfit.rolling(t, t, "10s")
+
+
+@pytest.mark.parametrize("gap", [0, 60_000])
+def test_a_half_life_across_threads_equals_one_model_fed_every_row(gap):
+    rng = np.random.default_rng(5)
+    x, y = 1.7e9 + np.arange(200_000) / 10, rng.normal(size=200_000)
+    y[100_000 - gap : 100_000] = np.nan
+    y[99_000 - gap] = 1e100
+    lines, model, done = streamfit.rolling(x, y, half_life=8, stats=True), streamfit.Decay(8), 0
+    for row in (99_999, 100_000, 100_001, 100_500, 199_999):
+        model.update_many(x[done : row + 1], y[done : row + 1])
+        done = row + 1
+        assert lines.slope[row] == pytest.approx(model.slope, rel=1e-13)
+        assert lines.slope_stderr[row] == pytest.approx(model.fit().terms[1].stderr, rel=1e-10)
