@@ -128,7 +128,7 @@ class Fading(Clocked):
     def _decay(self) -> tuple[float, float]:
         """The stored factor of a row that is new right now, and the sum of the squared factors."""
         now: Pair = self.latest if self.timed else exact(self.record.n - 1)
-        return exp2(min(minus(now, self.horizon).hi / self.span, 400)) if self.factors[
+        return exp2(min(max(minus(now, self.horizon).hi / self.span, -400), 400)) if self.factors[
             0
         ] else 1, self.factors[1]
 
@@ -156,6 +156,8 @@ class Fading(Clocked):
         state = self._restore_clock(state)
         self.horizon = pair(state[0], state[1])
         self.factors = state[2:4]
+        if min(state[2:4]) < 0:
+            raise ValueError("a sum of decay factors is negative")
         record, second = np.split(state[4:], 2)
         unpack(self.record, record, self.form)
         unpack(self.second, second, self.form)

@@ -131,7 +131,7 @@ class Solution:
             unit, squares = model._decay()
             scale(self.record, 1 / unit, self.shape)
             scale(self.meat, 1 / unit**2, self.shape)
-            self.effective_rows = self.mass**2 / squares
+            self.effective_rows = self.mass**2 / cython.cast(double, squares)
             self.mass /= unit
 
     @cython.cfunc

@@ -117,8 +117,11 @@ def _encoding(sample: bytes, given: str | None, complete: bool) -> str:
         )[2]
     try:
         " ".encode(given)
+        codecs.getincrementaldecoder(given)("replace").decode(sample[:4])
     except LookupError:
         raise UsageError(f"there is no encoding {given!r}") from None
+    except UnicodeError as error:
+        raise DataError(f"this is not {given}: {error}. Name the byte order, as in utf-16-le") from None
     return codecs.lookup(given).name.removesuffix("-sig")
 
 

@@ -160,7 +160,10 @@ class Npy(_FileTable):
         with self._open() as stream:
             is_first_version = formats.read_magic(stream) == (1, 0)
             header = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
-            shape, self._by_column, self._dtype = header(stream)
+            try:
+                shape, self._by_column, self._dtype = header(stream)
+            except Exception as error:  # the header is a Python literal, with all the errors of parsing one
+                raise ValueError("its header cannot be read") from error
             self._start = stream.tell()
         self.schema = schema_of(self._dtype, shape)
         self._rows: int = shape[0]

@@ -113,7 +113,9 @@ class LocalClock:
         lost = (column.values - (values - moved)) + (shift - moved)
         return Column(values, np.where(known, low + lost, low), True)
 
-    def _second_pass(self, seconds: Floats, groups: NDArray[np.int32], start: int, end: int) -> list[bool]:
+    def _second_pass(
+        self, seconds: Floats, groups: NDArray[np.int32], start: int, end: int
+    ) -> NDArray[np.bool_]:
         """For rows in and around the repeated hour, whether each lies in its second pass."""
         second = []
         for time, group in zip(seconds.tolist(), groups.tolist(), strict=True):
@@ -124,4 +126,4 @@ class LocalClock:
                 passage.is_second(time, end - start)
                 passage.backwards, passage.turned = time >= end, False
                 second.append(False)
-        return second
+        return np.array(second, bool)

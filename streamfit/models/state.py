@@ -110,6 +110,7 @@ def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
     prototype._configure(spec)
     prototype.options.update(header["options"])
     prototype.notes.update(header["notes"])
+    prototype.fit()  # refuses options that no model can have
     own, *chosen = header["times_of"]
     variants = [(tuple(map(bool, times)), bool(settled)) for times, settled in header["times"]]
     lengths = np.frombuffer(payload, "<i8", len(chosen)).tolist()
@@ -136,11 +137,14 @@ def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
 def _groups(settings: dict[str, Any], prototype: Surface, models: list[Surface]) -> Groups:
     groups = Groups(prototype, settings["max_keys"])
     groups.prototype = prototype
-    groups.idle = settings["idle"] and (float(settings["idle"][0]), bool(settings["idle"][1]))
+    if settings["idle"] is not None:
+        groups.idle = parse_span(float(settings["idle"][0]))[0], bool(settings["idle"][1])
     groups.evicted, groups._clock = int(settings["evicted"]), float(settings["clock"])
     groups._recent = [float(moment) for moment in settings["recent"]]
     groups._members = dict(zip(map(_key, settings["keys"]), models, strict=True))
     groups._seen = OrderedDict((_key(key), float(seen)) for key, seen in settings["seen"])
+    if not groups._seen.keys() <= groups._members.keys():
+        raise ValueError("its keys do not agree")
     return groups
 
 

@@ -22,6 +22,7 @@ _CODECS = {  # the signature, and a module with an open() like gzip's
         "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
     ),
 }
+_OTHER_ZIP_ERRORS = RuntimeError, OSError, ValueError  # a password, an unknown method, a wild offset or name
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -63,7 +64,7 @@ class Compressed(Input):
 
             try:
                 stream = zipfile.ZipFile(packed).open(self.member)  # noqa: SIM115
-            except (zipfile.BadZipFile, RuntimeError) as error:  # also a password or an unknown method
+            except (zipfile.BadZipFile, *_OTHER_ZIP_ERRORS) as error:
                 raise DataError(f"cannot unpack {self.name}: {error}") from error
         with stream:
             yield io.BufferedReader(Guarded(stream, self._damaged))
@@ -97,7 +98,7 @@ def _members(archive: Input, pattern: str | None) -> list[Input]:
     try:
         with archive.open() as stream:
             sizes = {entry.filename: entry.compress_size for entry in zipfile.ZipFile(stream).infolist()}
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, *_OTHER_ZIP_ERRORS) as error:
         raise DataError(f"{archive.name} is cut short or damaged (zip: {error})") from error
     if _WORKBOOK_MEMBERS.intersection(sizes):
         return [archive]

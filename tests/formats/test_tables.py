@@ -172,3 +172,17 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_a_total(tmp_path):
     assert "sheet 'Readings'" in str(fit)
     with pytest.raises(streamfit.UsageError, match="The sheets are 'Sheet', 'Readings'"):
         streamfit.fit(tmp_path / "a.xlsx", sheet="Data")
+
+
+def test_a_npy_header_that_is_no_python_literal(tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(2))
+    (tmp_path / "a.npy").write_bytes((tmp_path / "a.npy").read_bytes().replace(b"}", b"("))
+    with pytest.raises(streamfit.DataError, match="damaged"):
+        streamfit.fit(tmp_path / "a.npy")
+
+
+def test_utf_16_without_a_byte_order(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n2,4\n", "utf-16-le")
+    with pytest.raises(streamfit.DataError, match="utf-16-le"):
+        streamfit.fit(tmp_path / "a.csv", encoding="utf-16")
+    assert streamfit.fit(tmp_path / "a.csv", encoding="utf-16-le").slope == 2

@@ -48,3 +48,9 @@ def test_a_fixed_offset_keeps_nanoseconds_and_gaps():
 def test_an_unknown_zone_is_a_wrong_call(name):
     with pytest.raises(UsageError, match="no time zone"):
         LocalClock(name)
+
+
+def test_rows_that_end_some_hours_before_the_clocks_go_back():
+    seconds = np.arange(1729940000, 1729960000, 600)
+    column = LocalClock("Europe/Berlin").to_utc(Column(local("Europe/Berlin", seconds), None, True))
+    assert np.array_equal(column.values, seconds * 1e9)

@@ -1,7 +1,9 @@
+import json
 import os
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import streamfit
@@ -50,3 +52,38 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(streamfit.StreamfitError, match="No space"):
         streamfit.save(Accumulator(), path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def rewritten(model, change):
+    """The state with a right checksum, after `change` has had its header and its numbers."""
+    data = streamfit.dumps(model)
+    size = int.from_bytes(data[16:20], "little")
+    header, numbers = json.loads(data[20 : 20 + size]), np.frombuffer(data[20 + size : -4]).copy()
+    change(header, numbers)
+    text = json.dumps(header).encode()
+    body = data[:16] + len(text).to_bytes(4, "little") + text + numbers.tobytes()
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header, _: header.update(options={"level": []}),
+        lambda header, _: header["groups"].update(idle=[]),
+        lambda header, _: header["groups"].update(idle=0),
+        lambda header, _: header["groups"].update(seen=[["stranger", 0]]),
+    ],
+)
+def test_settings_that_contradict_themselves_are_refused(change):
+    groups = streamfit.Groups(idle=5)
+    groups.update("a", 1, 2)
+    assert list(streamfit.loads(rewritten(groups, lambda *_: None))) == ["a"]
+    with pytest.raises(StateError, match="damaged"):
+        streamfit.loads(rewritten(groups, change))
+
+
+@pytest.mark.parametrize(("place", "value"), [(7, 1e17), (10, 0)])
+def test_a_decay_with_a_wild_horizon_or_factor_can_still_be_read(place, value):
+    decay = streamfit.Decay(4)
+    decay.update_many([0, 1, 2], [1, 3, 5])
+    assert streamfit.loads(rewritten(decay, lambda _, numbers: numbers.put(place, value))).fit().n == 3

@@ -64,3 +64,12 @@ def test_an_archive_of_several_files_needs_a_choice(tmp_path):
         streamfit.fit(tmp_path / "a.zip")
     fit = streamfit.fit(tmp_path / "a.zip", member="*.csv")
     assert (fit.slope, fit.n) == (3, 60_001)
+
+
+def test_a_zip_archive_whose_member_lies_before_its_start(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("rows.csv", "x,y\n" + "1,2\n" * 50)
+    data = (tmp_path / "a.zip").read_bytes()
+    (tmp_path / "a.zip").write_bytes(data[:50] + data[60:])
+    with pytest.raises(streamfit.DataError, match="cannot unpack"):
+        streamfit.fit(tmp_path / "a.zip")

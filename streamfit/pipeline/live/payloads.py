@@ -131,11 +131,14 @@ class Payloads:
         return self._tracker.codes.get(_key(by, channel, ()), -1) if all(by) else -1
 
     def _with_time(self, reader: Reader, batch: Batch) -> Batch:
+        clocks = batch.extra
         if batch.x and not reader.shape.clock:
-            return batch
+            if len(batch.x) == 1 or batch.x[0].is_time or not self._settings.is_timed:
+                return batch
+            clocks = batch.x  # of several, a model does not take the first for the time unless told
         time = Column(np.full(batch.size, self._now * 1e9), None, True)
-        if batch.extra:
-            time = batch.extra[0]
+        if clocks:
+            time = clocks[0]
             time = time if time.is_time else Column(time.values * NANOSECONDS["s"], None, True)
         return batch._replace(t=time) if batch.x else batch._replace(x=[time])
 

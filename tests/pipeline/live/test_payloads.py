@@ -155,3 +155,9 @@ def test_two_quantities_are_not_mixed_in_one_series(running):
 def test_times_where_y_belongs_are_bad_lines(fed):
     assert fed("1,2026-03-01T10:00:00Z\n", x=1, y=2).totals.bad == 1
     assert "holds times" in fed.log[0]
+
+
+def test_a_duration_with_several_x_is_measured_along_the_first(fed):
+    rows = "".join(f"{t},{t % 3},{2 * t + t % 3}\n" for t in range(20))
+    (series,) = fed("t,load,y\n" + rows, x=["t", "load"], y="y", window="5s").series
+    assert (series.fit.n, [term.estimate for term in series.fit.terms]) == (5, [0, 2, 1])
