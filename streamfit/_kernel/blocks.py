@@ -13,7 +13,7 @@ from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.streamfit._kernel.blocks import Lane, Lanes, Skipped, prefetch
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, minus, pair, plus, times
 from cython.cimports.streamfit._kernel.record import anchor, merge
-from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, Rows, judge
+from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, Rows, double_at, judge, single_at
 from cython.cimports.streamfit._kernel.shape import (
     MAX_WIDTH,
     Bounds,
@@ -140,12 +140,12 @@ def _gather(
 ) -> cython.void:
     if is_single:
         for i in range(size):
-            target[i] = cython.cast(cython.p_float, source)[i]
+            target[i] = single_at(source + 4 * i)
     elif step == cython.sizeof(double):
         memcpy(target, source, size * cython.sizeof(double))
     else:
         for i in range(size):
-            target[i] = cython.cast(p_double, source + i * step)[0]
+            target[i] = double_at(source + i * step)
 
 
 @cython.cfunc

@@ -50,7 +50,7 @@ cdef inline double value_of(word fours) noexcept nogil:
     return fma(upper, 1e4, double_of(fours >> 32 | unit) - 4503599627370496.0)
 
 cdef inline double factor_if(long long places, int bit, double factor) noexcept nogil:
-    return factor if places << (63 - bit) < 0 else 1.0
+    return factor if <long long>(<word>places << (63 - bit)) < 0 else 1.0
 
 cdef bint read_plain(
     const unsigned char* text, const int* marks, const int* rows, Py_ssize_t count, Style* style, Chunk* chunk, double* values

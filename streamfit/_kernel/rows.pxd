@@ -1,3 +1,5 @@
+from libc.string cimport memcpy
+
 from streamfit._kernel.pair cimport Pair, Pairs
 
 ctypedef Py_buffer View
@@ -14,6 +16,17 @@ cdef struct Strip:
     Py_ssize_t step
     Py_ssize_t low_step
     bint is_single  # contiguous float32
+
+# A column of a packed record array lies at any address, so it is not read through a typed pointer.
+cdef inline double double_at(const char* address) noexcept nogil:
+    cdef double value
+    memcpy(&value, address, sizeof(double))
+    return value
+
+cdef inline double single_at(const char* address) noexcept nogil:
+    cdef float value
+    memcpy(&value, address, sizeof(float))
+    return value
 
 cdef Verdict judge(Pairs row, double w, double t, Py_ssize_t inputs, double most_x) noexcept nogil
 cdef object refusal(Pairs row, double w, Py_ssize_t inputs, double most_x)

@@ -13,7 +13,17 @@ from cython.cimports.cpython.buffer import PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer
 from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.streamfit._kernel.pair import Pair, Pairs, exact, pair
-from cython.cimports.streamfit._kernel.rows import COUNTS, MISSING, REFUSED, WEIGHTLESS, Strip, Verdict, View
+from cython.cimports.streamfit._kernel.rows import (
+    COUNTS,
+    MISSING,
+    REFUSED,
+    WEIGHTLESS,
+    Strip,
+    Verdict,
+    View,
+    double_at,
+    single_at,
+)
 
 from streamfit import limits
 from streamfit.batch import Column
@@ -55,9 +65,9 @@ def refusal(row: Pairs, w: double, inputs: Py_ssize_t, most_x: double) -> Any:
 @cython.exceptval(check=False)
 def _cell(strip: cython.pointer[Strip], index: Py_ssize_t) -> Pair:
     if strip.is_single:
-        return exact(cython.cast(cython.p_float, strip.values)[index])
-    hi: double = cython.cast(cython.p_double, strip.values + index * strip.step)[0]
-    return pair(hi, cython.cast(cython.p_double, strip.low + index * strip.low_step)[0] if strip.low else 0)
+        return exact(single_at(strip.values + 4 * index))
+    hi: double = double_at(strip.values + index * strip.step)
+    return pair(hi, double_at(strip.low + index * strip.low_step) if strip.low else 0)
 
 
 @cython.cfunc

@@ -23,7 +23,7 @@ from cython.cimports.streamfit._kernel.pair import (
     times,
     two_sum,
 )
-from cython.cimports.streamfit._kernel.rows import Rows
+from cython.cimports.streamfit._kernel.rows import Rows, double_at
 
 LANES = cython.declare(cython.const[Py_ssize_t], 16)
 PITCH = cython.declare(cython.const[Py_ssize_t], 20)  # room for the back of the last lane
@@ -130,12 +130,10 @@ def _spread(
     for step in range(span):
         if size >= (LANES + 1) * span:
             for k in range(LANES + 1):
-                cells[step * CELLS + k] = cython.cast(p_double, source + (k * span + step) * stride)[0]
+                cells[step * CELLS + k] = double_at(source + (k * span + step) * stride)
         else:
             for k in range(LANES + 1):
-                cells[step * CELLS + k] = cython.cast(
-                    p_double, source + min(k * span + step, size - 1) * stride
-                )[0]
+                cells[step * CELLS + k] = double_at(source + min(k * span + step, size - 1) * stride)
 
 
 @cython.cfunc

@@ -202,7 +202,7 @@ def _raw(array: Any) -> NDArray[Any]:
     kind = array.type
     letter = "f" if types.is_floating(kind) else "u" if types.is_unsigned_integer(kind) else "i"
     stored = np.frombuffer(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset + len(array))
-    return stored[array.offset :]
+    return np.require(stored[array.offset :], requirements="A")
 
 
 def _texts(array: Any) -> Texts:

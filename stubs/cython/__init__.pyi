@@ -32,7 +32,6 @@ p_const_int: TypeAlias = Any
 p_Py_ssize_t: TypeAlias = Any
 p_longlong: TypeAlias = Any
 p_ulonglong: TypeAlias = Any
-p_float: TypeAlias = Any
 p_double: TypeAlias = Any
 pp_double: TypeAlias = Any
 

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import streamfit
 from streamfit import Accumulator, StreamfitError
 from tests.oracle import close, exact_line, exact_terms, fractions
 
@@ -261,3 +262,14 @@ def test_a_frame_is_matched_by_name():
     fit = in_bulk(frame, 1 + 2 * frame.a + 5 * frame.b, features=["a", "b"]).fit()
     assert [(term.name, term.estimate) for term in fit.terms] == [("intercept", 1), ("a", 2), ("b", 5)]
     assert fit.predict({"b": 1, "a": 1}) == 8
+
+
+@pytest.mark.parametrize("kind", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("stride", [0, 1])
+def test_columns_at_odd_addresses(kind, stride):
+    x = np.ndarray(2000, kind, bytearray(20_000), 1, np.dtype(kind).itemsize + stride)
+    x[:] = np.arange(2000)
+    y = 3 * np.arange(2000.0) + 7
+    acc = in_bulk(x, y)
+    assert (acc.slope, acc.intercept) == (3, 7)
+    assert streamfit.rolling(x, y, 10).slope[-1] == streamfit.fit({"x": x, "y": y}).slope == 3
