@@ -1,5 +1,6 @@
 """The command line: options and wiring. Each command has a module, which imports its work when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -82,6 +83,8 @@ def commands() -> None:
 def main() -> None:
     # BLAS starts a spinning thread for each core on import, which only slows the threads that read.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow locale must not cost the user the report
+        sys.stdout.reconfigure(errors="replace")
     try:
         commands(prog_name="streamfit")
     finally:

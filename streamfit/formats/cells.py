@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -211,7 +213,9 @@ class KeyReader:
     def catch_up(self) -> None:
         """Appends to `keys` what the compiled tables have gained."""
         for table, texts in zip(self._tables, self._texts, strict=False):
-            texts += [key.decode(self._encoding, "backslashreplace") for key in table.since(len(texts))]
+            # Two spellings of one accent get two codes but the same key, and so the same group.
+            decoded = (key.decode(self._encoding, "backslashreplace") for key in table.since(len(texts)))
+            texts += map(partial(normalize, "NFC"), decoded)
         if len(self._texts) > 1:
             fresh = np.frombuffer(b"".join(self._tables[-1].since(len(self.keys))), np.int32)
             parts = fresh.reshape(-1, len(self._texts)).T.tolist()

@@ -58,6 +58,10 @@ class FillWatch:
             self._found[place] += later._found[place]
             self._widen(place, *ends)
 
+    def span(self, place: int) -> tuple[float, float]:
+        """The range of a column of numbers, without those values."""
+        return self._rest[place]
+
     def hints(self, names: Sequence[str]) -> list[str]:
         return [
             f"{name} is {fill:.15g} in {count:,} row{'s' * (count > 1)}, far from its other values "

@@ -55,7 +55,7 @@ def _write_text(snapshot: Snapshot) -> None:
     for series in snapshot.series:
         parts = [_status(series, snapshot)]
         if series.fit.status == OK:
-            parts += [f"now {short(series.value, 6)}", _rate(series), forecast_text(series)]
+            parts += [f"now {short(series.value, 6)}", rates_text(series), forecast_text(series)]
         parts.append(counts_text(series.counts))
         print(moment, printable(f"{_name(series)}: {'; '.join(filter(None, parts))}"))
     sys.stdout.flush()
@@ -84,7 +84,7 @@ def table(snapshot: Snapshot, width: int, height: int) -> "Table":
     grid.add_column("rows", justify="right", no_wrap=True)
     for series in shown:
         outlook = series.forecast.status if series.forecast else ""
-        rate, forecast = printable(_rate(series)), printable(forecast_text(series))
+        rate, forecast = printable(rates_text(series)), printable(forecast_text(series))
         if lines_each == 2:
             rate, forecast = rate.replace(" (", "\n("), forecast.replace(" (", "\n(")
         grid.add_row(
@@ -107,7 +107,7 @@ def _status(series: Series, snapshot: Snapshot) -> str:
     return f"stale ({duration_text(silence)})" if series.status == STALE and silence >= 1 else series.status
 
 
-def _rate(series: Series) -> str:
+def rates_text(series: Series) -> str:
     if len(series.fit.names) == 1:
         return rate_text(series)
     return ", ".join(f"{short(term.estimate)} per {term.name}" for term in series.fit.terms[1:])

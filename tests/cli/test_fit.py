@@ -174,3 +174,20 @@ def test_a_long_run_shows_progress_on_a_terminal_and_stops_at_ctrl_c():
         process.send_signal(signal.SIGINT)
         assert process.wait(10) == -signal.SIGINT
     os.close(ours)
+
+
+def test_a_locale_without_the_signs_of_the_report(five):
+    narrow = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert subprocess.check_output([*COMMAND, "fit", five], env=narrow).startswith(b"y = 0.6 ? x + 2.2")
+
+
+def test_two_spellings_of_an_accent_are_one_group():
+    (record,) = records("fit", "-", "--by=id", stdin="id,x,y\nZo\xeb,1,1\nZoe\u0308,2,3\n")
+    assert (record["group"], record["slope"]) == ({"id": "Zo\xeb"}, 2)
+
+
+def test_the_day_numbers_of_a_spreadsheet_are_not_taken_for_seconds():
+    days = "Date,level\n46089,10\n46090,8\n"
+    assert "day numbers" in run("fit", "-", "--per=hour", stdin=days).stderr
+    assert records("fit", "-", stdin=days)[0]["slope"] == -2
+    assert records("fit", "-", "--per=minute", "--time-unit=s", stdin=days)[0]["rate"] == -120

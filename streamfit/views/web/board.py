@@ -19,7 +19,7 @@ from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Recent, Series, 
 from streamfit.limits import MAX_SERIES
 from streamfit.terminal import printable
 from streamfit.views.feed import _name as name_text
-from streamfit.views.feed import _rate as rate_text
+from streamfit.views.feed import rates_text
 from streamfit.views.phrases import DAY, duration_text, forecast_text, short
 
 RecentOf = Callable[[str], Recent | None]
@@ -110,7 +110,7 @@ def _ordered(snapshot: Snapshot, query: Query) -> list[Series]:
 
 
 def _row(series: Series) -> dict[str, Any]:
-    rate, interval = rate_text(series), ""
+    rate, interval = rates_text(series), ""
     if math.isfinite(series.low):
         rate, _, interval = rate.removesuffix(")").rpartition(" (")
     outlook, when = forecast_text(series) or "–", ""
@@ -164,7 +164,7 @@ def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[st
         line = np.column_stack([along, *series.band(along)]).tolist()
 
     reason = series.status if series.status != short_status(series) else ""
-    summary = reason, rate_text(series), forecast_text(series)
+    summary = reason, rates_text(series), forecast_text(series)
     clock = time.localtime(series.now) if series.is_time and 10 * 365 * DAY <= series.now < 1e11 else None
     return {
         **_row(series),
