@@ -30,7 +30,9 @@ def photograph_dashboard(path):
         sync_playwright() as playwright,
     ):
         url = next(line.split()[-1] for line in watch.stderr if line.startswith("listening on "))
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[*QUIET, "--disable-gpu"]
+        )
         page = browser.new_page(viewport={"width": 1280, "height": 600}, device_scale_factor=1.5)
         page.goto(url)
         print(feed, end="", file=watch.stdin, flush=True)

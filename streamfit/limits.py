@@ -29,7 +29,8 @@ MAX_EVENTS = 1000  # between two reports; older ones are only counted
 MAX_ROW_BYTES = 4 << 20
 
 # How far into a file the first reading is looked for, and a JSON field that the first lines lack.
-MAX_PREAMBLE_BYTES = 2**23
+MAX_PREAMBLE_BYTES = MAX_ROW_BYTES + 2**17
+MAX_PREAMBLE_LINES = 70_000
 MAX_FIELD_SEARCH = 2**28
 # A workbook or JSON array is read whole.
 MAX_DOCUMENT_BYTES = 2**30

@@ -19,7 +19,7 @@ def widen(
     kind = values.dtype.kind
     if kind == "f" and scale == 1:
         return values, rest
-    source: cython.const[ulonglong][::1] = np.require(values, requirements="CA").view(np.uint64)
+    source: cython.const[ulonglong][::1] = np.require(values, requirements=["C", "A"]).view(np.uint64)
     size: Py_ssize_t = len(values)
     both = np.empty((2, size + 1))
     view: double[:, ::1] = both

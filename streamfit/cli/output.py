@@ -1,6 +1,5 @@
 """Prints fits, and gives the exit code that they call for."""
 
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamfit.errors import DataError
-from streamfit.terminal import printable
+from streamfit.terminal import json_line, printable
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
@@ -29,7 +28,7 @@ def report(result: "Fit | Mapping[Any, Fit]", as_json: bool) -> None:
             yield last
 
     if as_json:
-        lines = (json.dumps(fit.to_dict(), allow_nan=False) for fit in counted())
+        lines = (json_line(fit.to_dict()) for fit in counted())
     else:
         lines = group_table(counted()) if is_grouped else map(str, counted())  # type: ignore[assignment]
     sys.stdout.writelines(f"{line}\n" for line in lines)

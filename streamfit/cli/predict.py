@@ -1,12 +1,11 @@
 import dataclasses
-import json
 
 import click
 
 from streamfit.cli import options as o
 from streamfit.errors import DataError
 from streamfit.formats.request import Request
-from streamfit.terminal import printable
+from streamfit.terminal import json_line, printable
 
 
 @click.command(
@@ -62,7 +61,7 @@ def command(
         return
     failures = []
     for answer in predictor.at(at) if at else predictor.solve(solve):
-        click.echo(json.dumps(answer.to_dict(), allow_nan=False) if as_json else str(answer))
+        click.echo(json_line(answer.to_dict()) if as_json else str(answer))
         failures += [answer.status] * (answer.status != "ok")
     if failures:
         raise DataError(

@@ -124,15 +124,15 @@ def detect_layout(sample: bytes, request: Request, complete: bool = False, need_
         width=len(table.kinds),
         fewest=_fewest_cells(table, choice.positions[-1]),
         open_ended=table.kinds[-1] not in VALUES and choice.positions[-1] < len(table.kinds) - 1,
-        totals=totals_marks(table, labels, choice, complete),
+        totals=totals_marks(table, labels, choice),
         labels=labels,
         choice=choice,
-        rules=tuple(_rules(table, choice, request, complete)),
+        rules=tuple(_rules(table, choice, request)),
         skip_bad=request.skip_bad,
     )
 
 
-def _rules(table: Structure, choice: Choice, request: Request, complete: bool) -> Iterator[Rule]:
+def _rules(table: Structure, choice: Choice, request: Request) -> Iterator[Rule]:
     last = choice.positions[-1]
     rows = [row.cells for row in table.rows if len(row.cells) > last and row.cells[0][:2] != "# "]
     neighbours = _usual_decimal_mark(table, spread(rows, 100))
@@ -154,7 +154,7 @@ def _rules(table: Structure, choice: Choice, request: Request, complete: bool) -
         is_weight = choice.weight is not None and place == len(choice.x) + 1
         if is_weight and rule.kind != "number":
             raise DataError(f"column {name!r} holds times, which cannot be weights")
-        yield replace(rule.narrowed(cells, last=True) if complete else rule, is_weight=is_weight)
+        yield replace(rule.narrowed(cells, last=True) if table.complete else rule, is_weight=is_weight)
 
 
 def _choose(table: Structure, request: Request, need_x: bool) -> Choice:

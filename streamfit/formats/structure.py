@@ -9,7 +9,7 @@ from streamfit.formats.header import Columns, HeaderFinder
 from streamfit.formats.request import Request
 from streamfit.formats.sections import table_start
 from streamfit.formats.separators import Row, find_separator, given_separator, split
-from streamfit.limits import MAX_ROW_BYTES
+from streamfit.limits import MAX_PREAMBLE_LINES, MAX_ROW_BYTES
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251"]
 # In these a byte below 128 always stands for itself, so the scanner can take them as they are.
@@ -40,6 +40,8 @@ class Structure:
     """A line that looks like a header but has another number of cells than the rows."""
     above: list[Row]
     rows: list[Row]
+    complete: bool
+    """Whether those are all the rows of the input."""
 
     def line_at(self, offset: int) -> int:
         return _line_at(self.data, offset)
@@ -55,7 +57,9 @@ def detect_structure(sample: bytes, request: Request, complete: bool = False) ->
     if complete and not data.endswith((b"\n", b"\r")):
         data += b"\n"
     separator = given_separator(request.separator) if request.separator else find_separator(data, codec)
-    every = split(data, separator, codec)
+    every = split(data, separator, codec, MAX_PREAMBLE_LINES)
+    if len(every) == MAX_PREAMBLE_LINES:
+        data, complete = data[: every[-1].end], False
     rows = [row for row in every if any(row.cells)]
     asked = (*request.x, request.y, request.weight, *request.by, *request.extra)
     wanted = [fold(name) for name in asked if name]
@@ -94,6 +98,7 @@ def detect_structure(sample: bytes, request: Request, complete: bool = False) ->
         misfit,
         details + rows[:first],
         rows[first:],
+        complete,
     )
 
 
@@ -145,4 +150,6 @@ def _no_rows(data: bytes, end: int, complete: bool) -> DataError:
         )
     if complete and end < len(data):
         return DataError(f"line {line} opens a quote that never closes")
+    if not complete:
+        return NoRowsYet(f"there is no row with a number or a time in the first {line - 1:,} lines")
     return NoRowsYet("there is no row with a number or a time" if data.strip() else "the input is empty")

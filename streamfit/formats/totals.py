@@ -17,9 +17,7 @@ _SUMMARIES = "average,avg,mean,median,minimum,maximum,std,stdev,stddev,count,mit
 _LONGER_LABEL = re.compile(r"totals? (?:\W|\d|for|all).*|.* totals?")
 
 
-def totals_marks(
-    table: Structure, labels: Sequence[int], choice: Choice, complete: bool
-) -> tuple[bytes, ...]:
+def totals_marks(table: Structure, labels: Sequence[int], choice: Choice) -> tuple[bytes, ...]:
     """Words and whole lines, in lower case. `labels` are the places of the columns of text."""
     words = set(_TOTALS.split(","))
     clock = choice.numbers[0].positions[0]
@@ -43,7 +41,7 @@ def totals_marks(
         words = words - recurring | {w for w in closing if counts[w] == 1 and _LONGER_LABEL.fullmatch(w)}
 
     marks = {spelling.encode(table.codec, "ignore") for word in words for spelling in (word, word.title())}
-    if complete and _sums_the_others(table.rows, choice.y.positions[0]):
+    if table.complete and _sums_the_others(table.rows, choice.y.positions[0]):
         marks.add(table.data[table.rows[-1].start : table.rows[-1].end].rstrip(b"\r\n"))
     return tuple(sorted({mark.lower() for mark in marks if mark.strip()}))
 

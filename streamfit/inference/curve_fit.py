@@ -1,6 +1,5 @@
 """A curve as a problem for the search, and its solution as a Fit."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -104,8 +103,7 @@ def curve_fit(base: Fit, problem: CurveProblem, point: Point) -> Fit:
             meanings.append(f"{symbol} is {name} in {clock.per}s since {first}")
         elif name != symbol:
             meanings.append(f"{symbol} is {name}")
-    fit = dataclasses.replace(
-        base,
+    fit = base._with(
         status="ok",
         terms=make_terms(curve.names, point.parameters, np.linalg.norm(root, axis=1), dof, base.level),
         r2=1 - squares / total,

@@ -42,8 +42,8 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     """`error_ratio` is the variance of y's error over that of x's."""
     if not 0 < error_ratio < math.inf:
         raise UsageError(f"the error ratio must be a positive number, not {error_ratio}")
-    fit = replace(
-        ordinary, method="deming", f=math.nan, details={**ordinary.details, "error_ratio": error_ratio}
+    fit = ordinary._with(
+        method="deming", f=math.nan, details={**ordinary.details, "error_ratio": error_ratio}
     )
     with localcontext(_WIDE):
         origin, sums = ([Decimal(hi) + Decimal(lo) for hi, lo in pairs] for pairs in solution.line_sums())
@@ -53,7 +53,7 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
         xx, xy, yy = (xx - x * x / weight) / unit**2, (xy - x * y / weight) / unit, yy - y * y / weight
         if math.isnan(ordinary.slope):
             is_vertical = fit.n > 1 and yy > 0
-            return replace(fit, status="the line is vertical: x is constant") if is_vertical else fit
+            return fit._with(status="the line is vertical: x is constant") if is_vertical else fit
         stretch = Decimal(error_ratio)
         gap = yy - stretch * xx
         if ordinary.slope == 0 and gap >= -yy * Decimal("1e-28"):
@@ -76,8 +76,7 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     line = StraightLine(centre, float(slope), slope_variance, x_low)
     stderrs = np.sqrt(line.covariance().diagonal())
     growth = 1 + excess / solution.residual_sum if solution.residual_sum else 1.0
-    return replace(
-        fit,
+    return fit._with(
         terms=make_terms(
             [term.name for term in fit.terms], [intercept, line.slope], stderrs, fit.dof, fit.level
         ),
@@ -92,8 +91,7 @@ def _undefined(fit: Fit, status: str) -> Fit:
     nan = math.nan
     centre = Centre(nan, nan, nan)
     terms = tuple(replace(term, estimate=nan, stderr=nan) for term in fit.terms)
-    return replace(
-        fit,
+    return fit._with(
         status=status,
         terms=terms,
         mse=nan,

@@ -12,7 +12,7 @@ from streamfit.arrays import as_column, features_of, is_one_row, sized
 from streamfit.batch import Column, Floats
 from streamfit.errors import NotALineError, UsageError
 from streamfit.inference.report import as_html, as_text
-from streamfit.inference.terms import SECONDS_PER, Term, critical_t
+from streamfit.inference.terms import SECONDS_PER, Term, critical_t, special
 
 
 class Surface(Protocol):
@@ -101,13 +101,17 @@ class Fit:
     @property
     def f_p(self) -> float:
         """The p value of F, which tests all terms but the intercept at once."""
-        from scipy.special import fdtrc
-
-        return float(fdtrc(self.n - self.dof - self.has_intercept, self.dof, self.f))
+        return float(special().fdtrc(self.n - self.dof - self.has_intercept, self.dof, self.f))
 
     @property
     def covariance(self) -> Floats:
         return self.surface.covariance()
+
+    def _with(self, **changes: Any) -> "Fit":
+        """As `dataclasses.replace`, which takes as long as the fit itself."""
+        changed = object.__new__(Fit)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     def predict(self, x: Any) -> Any:
         """The fitted value for one row, or an array of them for many."""
@@ -167,13 +171,10 @@ class Fit:
             "missing": self.missing,
             "bad": self.bad,
             "slope": _finite(self.slope) if self.is_line else None,
-            **{name: _finite(getattr(self, name)) for name in _FIGURES},
+            **_figures(self, _FIGURES),
             "level": self.level,
             "method": self.method,
-            "terms": [
-                {"name": term.name, **{name: _finite(getattr(term, name)) for name in _TERM_FIGURES}}
-                for term in self.terms
-            ],
+            "terms": [{"name": term.name, **_figures(term, _TERM_FIGURES)} for term in self.terms],
         }
         if self.per:
             record.update(rate=_finite(self.rate) if self.is_line else None, per=self.per)
@@ -188,6 +189,10 @@ class Fit:
 
 _FIGURES = ("intercept", "r2", "adj_r2", "mse", "residual_std", "dof", "f", "f_p")
 _TERM_FIGURES = ("estimate", "stderr", "t", "p", "low", "high")
+
+
+def _figures(owner: object, names: tuple[str, ...]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value := getattr(owner, name)) else None for name in names}
 
 
 def _finite(value: Any) -> Any:

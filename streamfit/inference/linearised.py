@@ -39,8 +39,7 @@ def undefined(base: Fit, names: Sequence[str], status: str, **fields: Any) -> Fi
     """A fit with the counts of `base` and no number that could be taken for a result."""
     nothing = [math.nan] * len(names)
     figures: dict[str, Any] = dict.fromkeys(("r2", "adj_r2", "f", "mse", "residual_std", "dof"), math.nan)
-    return dataclasses.replace(
-        base,
+    return base._with(
         status=status,
         terms=make_terms(names, nothing, nothing, math.nan, base.level),
         surface=_Nowhere(len(names)),

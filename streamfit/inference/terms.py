@@ -3,17 +3,23 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
 
 SECONDS_PER = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86400.0, "year": 365.25 * 86400}
+
+
+@cache
+def special() -> Any:
+    """Imported on first use, since that takes longer than most fits."""
+    return import_module("scipy.special")
 
 
 @lru_cache(maxsize=4096)
 def critical_t(dof: float, level: float) -> float:
     """How many standard errors an interval reaches to each side."""
-    from scipy.special import stdtrit
-
-    return -float(stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.nan
+    return -float(special().stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.nan
 
 
 def ratio(top: float, bottom: float) -> float:
@@ -36,9 +42,7 @@ class Term:
     @property
     def p(self) -> float:
         """The chance of an estimate this far from zero if the true value were zero."""
-        from scipy.special import stdtr
-
-        return 2 * float(stdtr(self.dof, -abs(self.t))) if self.dof > 0 else math.nan
+        return 2 * float(special().stdtr(self.dof, -abs(self.t))) if self.dof > 0 else math.nan
 
     @property
     def low(self) -> float:

@@ -5,7 +5,6 @@ point's most likely true x, and the covariance of that line is York's own.
 """
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -95,8 +94,7 @@ def york_fit(base: Fit, problem: York, point: Point) -> Fit:
     line = StraightLine(centre, slope, ratio(1, spread**2), float(x - Fraction(centre.x)))
     estimates = [float(y - Fraction(slope) * x), slope]
     mswd = misfit**2 / (base.n - 2) if base.n > 2 else math.nan
-    return replace(
-        base,
+    return base._with(
         status="ok",
         terms=make_terms(
             ["intercept", *base.names], estimates, np.sqrt(line.covariance().diagonal()), math.inf, base.level

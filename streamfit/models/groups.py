@@ -4,7 +4,6 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -274,7 +273,7 @@ class _Fits(Mapping[Any, Fit]):
         try:
             fit = model.fit(**self._choices)
         except DataError as error:  # one group must not stop the others
-            fit = replace(least_squares(model.blank()), status=str(error), n=model.n, missing=model.missing)
+            fit = least_squares(model.blank())._with(status=str(error), n=model.n, missing=model.missing)
         values = key if isinstance(key, tuple) else (key,)
         names = self._groups.notes.get("by") or (
             ["key"] if len(values) == 1 else [f"key{j + 1}" for j in range(len(values))]

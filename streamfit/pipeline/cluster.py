@@ -101,7 +101,7 @@ def _checked_threads(client: Any) -> int:
             has = f"streamfit {found}" if found else "no working streamfit"
             raise MissingPackageError(
                 f"worker {worker} has {has}, and this is {__version__}: "
-                f"run `pip install streamfit=={__version__}` on each worker"
+                f"install streamfit {__version__} on each worker"
             )
     return max(sum(client.nthreads().values()), 1)
 

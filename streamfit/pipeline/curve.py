@@ -114,7 +114,7 @@ def _fit(
     except DataError as error:
         if not base.group:
             raise
-        return replace(base, status=str(error))
+        return base._with(status=str(error))
 
 
 def _converged(base: Fit, problem: CurveProblem, rows: Rows, sample: Batch, search: Search) -> Fit:

@@ -1,6 +1,5 @@
 """`streamfit.fit`: one pass from any source to a Fit."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -284,9 +283,7 @@ def _annotated(result: Fit, notes: Mapping[str, Any]) -> Fit:
     if messages:
         lines.append(f"Passed over {messages:,} line{'s' * (messages > 1)} without a reading.")
     details = {**result.details, **({"hints": hints} if hints else {})}
-    return dataclasses.replace(
-        result, bad=notes.get("bad", result.bad), notes=(*lines, *hints), details=details
-    )
+    return result._with(bad=notes.get("bad", result.bad), notes=(*lines, *hints), details=details)
 
 
 def _ranges(result: Fit) -> list[str]:

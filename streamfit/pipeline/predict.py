@@ -200,17 +200,13 @@ class Predictor:
             return prediction, *fit.interval(list(x), kind=self._kind), outside
         # A line's interval follows from its centre, at a fraction of the cost of a solve for each row.
         level = StraightLine(fit.centre._replace(y=0.0), 0.0, fit.terms[-1].stderr ** 2)
-        _, reach = dataclasses.replace(fit, surface=level).interval(list(x), kind=self._kind)
+        _, reach = fit._with(surface=level).interval(list(x), kind=self._kind)
         return prediction, prediction - reach, prediction + reach, outside
 
 
 def _solved(fit: Fit, y: float, kind: str) -> Crossing:
     """With times in Unix seconds, whatever unit they were read in."""
-    return (
-        dataclasses.replace(fit, time_unit=None).solve(y, kind)
-        if fit.is_line
-        else search_crossing(fit, y, kind)
-    )
+    return fit._with(time_unit=None).solve(y, kind) if fit.is_line else search_crossing(fit, y, kind)
 
 
 def _seconds(column: Column) -> Floats:

@@ -113,7 +113,7 @@ def _sampled(source: Input, detect: Callable[[bytes, bool], Any]) -> tuple[Any, 
         except NoRowsYet:
             if complete or size >= MAX_PREAMBLE_BYTES:
                 raise
-            size *= 8
+            size = min(8 * size, MAX_PREAMBLE_BYTES)
 
 
 def _delimited(source: Input, request: Request, title: str = "") -> Reading:

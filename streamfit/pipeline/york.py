@@ -42,10 +42,10 @@ def fit_york(line: Fit, rows: Rows, search: Search) -> Fit:
     names = [term.name for term in line.terms]
     base = undefined(line, names, "", method="york", centre=Centre(math.nan, math.nan, math.nan), **counts)
     if rows.size < 2:
-        return replace(base, status="too few rows: a line needs 2, each with both uncertainties")
+        return base._with(status="too few rows: a line needs 2, each with both uncertainties")
     if line.ranges[0][0] == line.ranges[0][1] and math.isnan(line.slope):
         shape = "vertical" if line.total_squares else "undetermined"
-        return replace(base, status=f"the line is {shape}: x is constant")
+        return base._with(status=f"the line is {shape}: x is constant")
 
     sample = rows.sample(SAMPLE)
     with np.errstate(all="ignore"):
@@ -55,14 +55,14 @@ def fit_york(line: Fit, rows: Rows, search: Search) -> Fit:
     for _ in range(2):
         outcome = search.run(problem, rows, sample)
         if outcome is None:
-            return replace(base, status="an uncertainty is too small beside its value to be squared")
+            return base._with(status="an uncertainty is too small beside its value to be squared")
         if outcome.point.misfit < vertical_misfit * (1 - _TIE):
             if outcome.failure:
-                return replace(base, status=f"the fit did not converge: {outcome.failure}")
+                return base._with(status=f"the fit did not converge: {outcome.failure}")
             return york_fit(base, problem, outcome.point)
         if abs(
             outcome.point.parameters[1]
         ) < _STEEP * problem.scale and outcome.point.misfit < vertical_misfit * (1 + _TIE):
-            return replace(base, status="the line is undetermined: all directions fit equally well")
+            return base._with(status="the line is undetermined: all directions fit equally well")
         problem.start = -problem.start  # a steep line may lean the other way, and no step leads there
-    return replace(base, status="the line is vertical")
+    return base._with(status="the line is vertical")

@@ -1,6 +1,5 @@
 """Predictions and readings backwards, in words and as records."""
 
-import json
 import math
 import sys
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 from streamfit.batch import Column
 from streamfit.inference.fit import Fit
 from streamfit.inference.report import moment, number
-from streamfit.terminal import printable
+from streamfit.terminal import json_line, printable
 
 
 class Answer(NamedTuple):
@@ -80,7 +79,7 @@ def write_records(columns: Mapping[str, Any]) -> None:
         return [_finite(value) if isinstance(value, float) else bool(value) for value in column.tolist()]
 
     for row in zip(*map(cells, columns.values()), strict=True):
-        sys.stdout.write(json.dumps(dict(zip(columns, row, strict=True))) + "\n")
+        sys.stdout.write(json_line(dict(zip(columns, row, strict=True))) + "\n")
 
 
 def _finite(value: float) -> float | None:

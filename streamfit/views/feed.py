@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamfit.inference.forecast import PAST, REACHES
 from streamfit.inference.snapshot import OK, STALE, Series, Snapshot
-from streamfit.terminal import printable
+from streamfit.terminal import json_line, printable
 from streamfit.views.phrases import counts_text, duration_text, forecast_text, rate_text, short, summary_text
 
 if TYPE_CHECKING:
@@ -31,13 +31,10 @@ def display(as_json: bool) -> Iterator[Show]:
 
 
 def _write_json(snapshot: Snapshot) -> None:
-    import msgspec
-
     events: defaultdict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for event in snapshot.events:
         events[tuple(event.group.values())].append(event.to_dict())
     gaps = events.pop((), [])  # what has no group may concern any series
-    encode = msgspec.json.Encoder().encode
     for series in snapshot.series:
         own = events.get(tuple(series.group.values()), [])
         record = {
@@ -46,8 +43,8 @@ def _write_json(snapshot: Snapshot) -> None:
             "time": snapshot.time,
             "events": gaps + own,
         }
-        sys.stdout.buffer.write(encode(record) + b"\n")
-    sys.stdout.buffer.flush()
+        sys.stdout.write(json_line(record) + "\n")
+    sys.stdout.flush()
 
 
 def _write_text(snapshot: Snapshot) -> None:

@@ -109,7 +109,7 @@ class Reporter:
             try:
                 fit = (model._spawn() if is_empty else model).fit()
             except DataError as error:
-                fit = replace(model._spawn().fit(), status=str(error), n=model.n)
-            fit = replace(fit, group=self._tracker.group(code), bad=bad, missing=counts.missing)
+                fit = model._spawn().fit()._with(status=str(error), n=model.n)
+            fit = fit._with(group=self._tracker.group(code), bad=bad, missing=counts.missing)
             self._fits[code] = version, fit
         return fit
