@@ -181,14 +181,6 @@ def whole_command(bench):
 
 
 @case
-def memory(bench):
-    for usual in (1_000_000, 100_000_000):
-        path = csv_file(bench, usual)
-        work = f"Peak memory of the command, {path.stat().st_size / 1e6:,.0f} MB of CSV"
-        yield Figure(work, peak_megabytes([*COMMAND, "fit", path]), "MB", most=100)
-
-
-@case
 def rolling_command(bench):
     path = csv_file(bench, 5_000_000)
     code = """
@@ -239,3 +231,14 @@ def dask(bench):
         work = f"Two Dask workers, {path.stat().st_size / 1e6:,.0f} MB of CSV"
         peers = {"dask.dataframe": with_dask}
         yield bench.race(work, lambda: streamfit.fit(path, client=client).slope, peers, must=3, runs=2)
+
+
+@case
+def ten_times(bench):
+    for usual in (10_000_000, 100_000_000):
+        path = csv_file(bench, usual)
+        work = f"CSV, {path.stat().st_size / 1e6:,.0f} MB"
+        yield bench.race(work, ours(path), {"Polars": polars(partial(pl.scan_csv, path))}, must=2.5)
+        yield Figure(
+            f"{work}: peak memory of the command", peak_megabytes([*COMMAND, "fit", path]), "MB", 100
+        )

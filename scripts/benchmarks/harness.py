@@ -37,7 +37,8 @@ class Race:
 
     def cells(self) -> list[str]:
         peer = f"{self.peer}, {_duration(self.theirs)}"
-        return [self.work, _duration(self.ours), peer, f"{self.theirs / self.ours:.2f}x", f"{self.must:.2g}x"]
+        target = f"{self.must:.2g}x" if self.must else ""
+        return [self.work, _duration(self.ours), peer, f"{self.theirs / self.ours:.2f}x", target]
 
 
 @dataclass

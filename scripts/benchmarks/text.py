@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import streamfit
-from benchmarks.harness import COMMAND, Figure, case, peak_megabytes
+from benchmarks.harness import case
 
 START = 1767225600
 
@@ -111,10 +111,3 @@ def csv_spellings(bench):
             {"clean CSV": partial(slope, clean)},
             must=0.5,
         )
-
-
-@case
-def csv_memory(bench):
-    rows = bench.rows(20_000_000)
-    peak = peak_megabytes([*COMMAND, "fit", written(bench, sensor, rows)])
-    yield Figure(f"Peak memory of the command, CSV of {rows:,} rows", peak, "MB", most=100)

@@ -119,7 +119,7 @@ class Clocked(Model):
             self.push(slot + 2, slot[1].hi, slot[0])
 
     def advance(self, t: Any) -> None:
-        """advance(t): lets time pass without a new row. A time that is not later changes nothing."""
+        """Lets time pass without a new row. A time that is not later changes nothing."""
         if not self.timed:
             raise UsageError("only a model with a duration can be advanced; this one counts rows")
         moment: Pair = _whole(self.read_time(t))

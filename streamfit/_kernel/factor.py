@@ -18,11 +18,13 @@ from cython.cimports.streamfit._kernel.pair import (
     Pairs,
     cancel,
     exact,
+    get_split,
     negated,
     over,
     pair,
     plus,
     scaled,
+    set_split,
     times,
 )
 from cython.cimports.streamfit._kernel.shape import Record, Shape, at, expand, origin_of, sums_of, triangle
@@ -60,29 +62,14 @@ def dot(a: Pairs, b: Pairs, size: Py_ssize_t) -> Pair:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _get(strip: p_double, stride: Py_ssize_t, column: Py_ssize_t) -> Pair:
-    return pair(strip[column], strip[stride + column])
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _set(strip: p_double, stride: Py_ssize_t, column: Py_ssize_t, value: Pair) -> cython.void:
-    strip[column] = value.hi
-    strip[stride + column] = value.lo
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def _combine(
     result: p_double, base: p_double, by: Pair, source: p_double, stride: Py_ssize_t, first: Py_ssize_t
 ) -> cython.void:
     """result = base + by × source, from the vector that holds the column `first`."""
     for k in range(first & -4, stride):
-        _set(result, stride, k, plus(_get(base, stride, k), times(by, _get(source, stride, k))))
+        set_split(
+            result + k, stride, plus(get_split(base + k, stride), times(by, get_split(source + k, stride)))
+        )
 
 
 def new_factor(shape: cython.pointer[Shape]) -> "Factor":
@@ -125,25 +112,25 @@ class Factor:
         for j in range(width):
             self.noise[j] = PRECISION * sums[at(j, j, width)].hi
             for k in range(j, width):
-                _set(self.upper + 2 * j * stride, stride, k, sums[at(j, k, width)])
+                set_split(self.upper + 2 * j * stride + k, stride, sums[at(j, k, width)])
         self.rank = 0
         for j in range(width):
             strip: p_double = self.upper + 2 * j * stride
             row: Pairs = self.cells + at(j, j, width)
-            row[0] = _get(strip, stride, j)
+            row[0] = get_split(strip + j, stride)
             if not row[0].hi > max(self.noise[j], least_pivot()) or (j == 0 and not intercept):
                 memset(row, 0, (width - j) * cython.sizeof(Pair))
                 memset(strip, 0, stride * cython.sizeof(Pair))
                 continue
             self.rank += j < width - 1
             for k in range(j + 1, width):
-                row[k - j] = over(_get(strip, stride, k), row[0])
+                row[k - j] = over(get_split(strip + k, stride), row[0])
             for k in range(j + 1, width):
                 later: p_double = self.upper + 2 * k * stride
                 _combine(later, later, negated(row[k - j]), strip, stride, k)
                 self.noise[k] += row[k - j].hi * (row[k - j].hi * self.noise[j])
             for k in range(j & -4, width):
-                _set(strip, stride, k, row[k - j] if k > j else exact(0))
+                set_split(strip + k, stride, row[k - j] if k > j else exact(0))
         self.solved = self.is_swept = self.has_moved = False
         self.patience = 256 + 8 * width
 
@@ -156,16 +143,16 @@ class Factor:
         stride: Py_ssize_t = self.stride
         rest: p_double = self.rests
         for k in range(stride):
-            _set(rest, stride, k, self.work[k] if k < terms else exact(0))
+            set_split(rest + k, stride, self.work[k] if k < terms else exact(0))
         for j in range(terms):
-            self.leads[j] = _get(rest, stride, j)
+            self.leads[j] = get_split(rest + j, stride)
             _combine(
                 rest + 2 * stride, rest, negated(self.leads[j]), self.upper + 2 * j * stride, stride, j + 1
             )
             rest += 2 * stride
         memcpy(self.swept, self.work, terms * cython.sizeof(Pair))
         self.is_swept = True
-        return _get(rest, stride, terms)
+        return get_split(rest + terms, stride)
 
     def absorb(self, row: Pairs, w: double) -> cython.void:
         """Follows the record by one row in O(p²), with Givens rotations free of square roots."""
@@ -183,9 +170,11 @@ class Factor:
             return
         for j in range(width - 1):
             rest: p_double = self.rests + 2 * (j + 1) * stride
-            _set(rest, stride, width - 1, plus(_get(rest, stride, width - 1), self.work[width - 1]))
+            set_split(
+                rest + width - 1, stride, plus(get_split(rest + width - 1, stride), self.work[width - 1])
+            )
             for k in range((j + 1) & -4, j + 1):
-                _set(rest, stride, k, exact(0))
+                set_split(rest + k, stride, exact(0))
         for j in range(width - 1):
             strip: p_double = self.upper + 2 * j * stride
             _combine(strip, strip, gains[j], self.rests + 2 * (j + 1) * stride, stride, j + 1)
@@ -235,7 +224,7 @@ class Factor:
         for j in range(terms if self.has_moved else 0):
             row: Pairs = self.cells + at(j, j, terms + 1)
             for k in range(j + 1, terms + 1):
-                row[k - j] = _get(self.upper + 2 * j * self.stride, self.stride, k)
+                row[k - j] = get_split(self.upper + 2 * j * self.stride + k, self.stride)
         self.has_moved = False
         if not self.solved:
             for j in range(terms):

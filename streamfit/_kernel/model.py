@@ -230,7 +230,7 @@ class Model:
         self._expect(tuple([j == 0 and self.unit != 0 and not has_t for j in range(self.shape.inputs - 1)]))
 
     def update(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
-        """update(x, y, w=1.0, t=None): adds one row. With several features x is a sequence."""
+        """update($self, x, y, w=1.0, t=None)\n--\n\nAdds one row. With several features x is a sequence."""
         row = cython.declare(Pair[MAX_WIDTH])
         if not self.settled:
             self._begin(t is not None)
@@ -286,7 +286,7 @@ class Model:
         return Rows([*x, batch.y, batch.w, t], self.most_x)
 
     def add(self, batch: Batch, skip_bad: bint = False) -> int:
-        """add(batch, skip_bad=False): adds the rows in order, and tells how many bad ones it skipped."""
+        """Adds the rows in order, and tells how many bad ones it skipped."""
         rows: Rows = self.hold(batch)
         refused: Py_ssize_t = 0
         if not skip_bad:
@@ -344,7 +344,7 @@ class Model:
         )
 
     def predict(self, x: Any) -> Any:
-        """predict(x): the fitted value for one row, or an array of them for many. NaN while undefined."""
+        """predict($self, x)\n--\n\nThe fitted value, or an array for many rows. NaN while undefined."""
         row = cython.declare(Pair[MAX_WIDTH])
         if not self.settled or self.options or (not isinstance(x, (float, int)) and self._is_many(x)):
             return self._predict_by_fit(x)

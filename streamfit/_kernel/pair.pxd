@@ -65,3 +65,11 @@ cdef inline Pair over(Pair a, Pair b) noexcept nogil:
 
 cdef inline double rounded(Pair a) noexcept nogil:
     return a.hi + a.lo
+
+# Loops vectorise best where the high halves lie side by side, and the low ones `gap` doubles further on.
+cdef inline Pair get_split(const double* high, Py_ssize_t gap) noexcept nogil:
+    return pair(high[0], high[gap])
+
+cdef inline void set_split(double* high, Py_ssize_t gap, Pair value) noexcept nogil:
+    high[0] = value.hi
+    high[gap] = value.lo

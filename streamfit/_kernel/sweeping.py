@@ -15,11 +15,12 @@ from cython.cimports.streamfit._kernel.line import Line, height, line_through
 from cython.cimports.streamfit._kernel.pair import (
     Pair,
     exact,
+    get_split,
     minus,
-    pair,
     plus,
     rounded,
     scaled,
+    set_split,
     times,
     two_sum,
 )
@@ -36,7 +37,7 @@ CELLS = cython.declare(cython.const[Py_ssize_t], 80)  # x and y of all lanes
 @cython.nogil
 @cython.exceptval(check=False)
 def _get(lane: p_double, which: Py_ssize_t) -> Pair:
-    return pair(lane[2 * which * PITCH], lane[(2 * which + 1) * PITCH])
+    return get_split(lane + 2 * which * PITCH, PITCH)
 
 
 @cython.cfunc
@@ -44,8 +45,7 @@ def _get(lane: p_double, which: Py_ssize_t) -> Pair:
 @cython.nogil
 @cython.exceptval(check=False)
 def _set(lane: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
-    lane[2 * which * PITCH] = value.hi
-    lane[(2 * which + 1) * PITCH] = value.lo
+    set_split(lane + 2 * which * PITCH, PITCH, value)
 
 
 @cython.cfunc

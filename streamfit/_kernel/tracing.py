@@ -15,11 +15,12 @@ from cython.cimports.streamfit._kernel.pair import (
     Pairs,
     cancel,
     exact,
+    get_split,
     minus,
-    pair,
     plus,
     rounded,
     scaled,
+    set_split,
     times,
 )
 from cython.cimports.streamfit._kernel.rows import COUNTS, REFUSED, Rows
@@ -36,7 +37,7 @@ BLOCK = cython.declare(cython.const[Py_ssize_t], 64)
 @cython.nogil
 @cython.exceptval(check=False)
 def _kept(kept: p_double, which: Py_ssize_t) -> Pair:
-    return pair(kept[2 * which * BLOCK], kept[(2 * which + 1) * BLOCK])
+    return get_split(kept + 2 * which * BLOCK, BLOCK)
 
 
 @cython.cfunc
@@ -44,8 +45,7 @@ def _kept(kept: p_double, which: Py_ssize_t) -> Pair:
 @cython.nogil
 @cython.exceptval(check=False)
 def _keep(kept: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
-    kept[2 * which * BLOCK] = value.hi
-    kept[(2 * which + 1) * BLOCK] = value.lo
+    set_split(kept + 2 * which * BLOCK, BLOCK, value)
 
 
 @cython.cfunc

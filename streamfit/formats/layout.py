@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from streamfit.errors import DataError
 from streamfit.formats.cells import Rule
 from streamfit.formats.columns import Choice, Pick, UnknownColumnError, choose, find
+from streamfit.formats.recipe import Recipe
 from streamfit.formats.request import Request
 from streamfit.formats.rules import as_number, decimal_mark, infer_rule, spellings
 from streamfit.formats.separators import NAMES, VALUES, is_aligned, spread
@@ -20,7 +21,9 @@ SAMPLE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Recipe):
+    """The positions in its `choice` are those of cells."""
+
     encoding: str
     codec: str
     """The encoding that the scanner sees. If it differs from `encoding`, the text is converted first."""
@@ -42,41 +45,13 @@ class Layout:
     totals: tuple[bytes, ...]
     labels: tuple[int, ...]
 
-    choice: Choice
-    """The wanted columns, with the positions of their cells."""
     rules: tuple[Rule, ...]
-    """One for each of `choice.numbers`."""
     skip_bad: bool
-
-    @property
-    def x_names(self) -> tuple[str, ...]:
-        return tuple(pick.name for pick in self.choice.x)
-
-    @property
-    def y_name(self) -> str:
-        return self.choice.y.name
-
-    @property
-    def by_names(self) -> tuple[str, ...]:
-        return tuple(pick.name for pick in self.choice.by)
-
-    @property
-    def times(self) -> tuple[bool, ...]:
-        return tuple(rule.is_time for rule in self.rules[: len(self.choice.x)])
 
     @property
     def splittable(self) -> bool:
         """Whether a part of the file can be read without what comes before it."""
-        in_order = any(rule.needs_order for rule in self.rules)
-        return self.codec == self.encoding and not in_order
-
-    @property
-    def order_is_open(self) -> bool:
-        return any(rule.order_is_open for rule in self.rules)
-
-    @property
-    def date_order(self) -> str | None:
-        return next((rule.date_order for rule in self.rules if rule.date_order), None)
+        return self.codec == self.encoding and not self.needs_order
 
     def with_date_order(self, order: str) -> "Layout":
         """Settles the columns that are open and allow `order`."""

@@ -197,6 +197,10 @@ class Surface(Model):
         total.merge(other)
         return total
 
+    def __radd__(self, zero: int) -> Self:
+        """Lets `sum` start from its 0."""
+        return self.copy() if zero == 0 else NotImplemented
+
     def __reduce__(self) -> tuple[Any, ...]:
         return reduced(self)
 

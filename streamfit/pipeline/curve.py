@@ -18,8 +18,9 @@ from streamfit.inference.linearised import since, undefined
 from streamfit.inference.marquardt import ConvergenceError, undetermined
 from streamfit.inference.terms import SECONDS_PER
 from streamfit.pipeline.descent import SAMPLE, Search, refit_each
-from streamfit.pipeline.fitting import Columns, fit_model, fits_of, keyed_as_asked
+from streamfit.pipeline.fitting import fit_model
 from streamfit.pipeline.plan import plan
+from streamfit.pipeline.results import Columns, fits_of, keyed_as_asked
 from streamfit.pipeline.spill import Rows, Spill
 from streamfit.views.picture import check_target
 

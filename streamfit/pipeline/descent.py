@@ -80,7 +80,7 @@ def refit_each(
     max_passes: int | None = None,
 ) -> Any:
     """Replaces an ordinary fit, or that of each group, by another of the same rows."""
-    from streamfit.pipeline.fitting import Fits
+    from streamfit.pipeline.results import Fits
 
     with progress_bar(None, "Fitting", progress) as advance:
         search = Search(threads or cores(), max_passes or _MAX_PASSES, advance)

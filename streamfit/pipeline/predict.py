@@ -18,10 +18,10 @@ from streamfit.formats.rules import infer_rule
 from streamfit.inference.crossing import search_crossing
 from streamfit.inference.deming import StraightLine
 from streamfit.inference.fit import Crossing, Fit
-from streamfit.pipeline.fitting import fits_of
 from streamfit.pipeline.parts import Tally
 from streamfit.pipeline.passes import batches
 from streamfit.pipeline.plan import plan
+from streamfit.pipeline.results import fits_of
 from streamfit.storage import load
 from streamfit.views.answers import Answer, write_records
 from streamfit.views.groups import in_order

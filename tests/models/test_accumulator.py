@@ -1,3 +1,4 @@
+import inspect
 import math
 import threading
 import tracemalloc
@@ -273,3 +274,9 @@ def test_columns_at_odd_addresses(kind, stride):
     acc = in_bulk(x, y)
     assert (acc.slope, acc.intercept) == (3, 7)
     assert streamfit.rolling(x, y, 10).slope[-1] == streamfit.fit({"x": x, "y": y}).slope == 3
+
+
+def test_sum_merges_and_update_shows_its_signature():
+    parts = [in_bulk([0, 1], [1, 3]), in_bulk([2], [5])]
+    assert (sum(parts).n, sum(parts).slope, parts[0].n) == (3, 2, 2)
+    assert str(inspect.signature(parts[0].update)) == "(x, y, w=1.0, t=None)"

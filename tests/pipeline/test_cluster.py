@@ -20,8 +20,9 @@ from distributed import Client, LocalCluster
 import streamfit
 from streamfit.errors import FileError, MissingPackageError
 from streamfit.formats.request import Request
-from streamfit.pipeline.fitting import fit_model, fits_of
+from streamfit.pipeline.fitting import fit_model
 from streamfit.pipeline.plan import plan
+from streamfit.pipeline.results import fits_of
 
 ROWS = 20_000
 ASKED = {"x": ["t", "u"], "y": "v", "by": "id", "weight": "w"}
@@ -135,7 +136,7 @@ def test_a_worker_is_killed_in_mid_run(client, folder, tmp_path):
 
 def test_a_worker_of_another_version_is_refused(client, folder, monkeypatch):
     monkeypatch.setattr("streamfit.pipeline.cluster.__version__", "0.0.1")
-    with pytest.raises(MissingPackageError, match=r"has streamfit .*pip install streamfit==0.0.1"):
+    with pytest.raises(MissingPackageError, match=r"has streamfit .*install streamfit 0.0.1"):
         streamfit.fit(folder / "a.csv", "t", "v", client=client)
 
 

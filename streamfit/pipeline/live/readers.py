@@ -48,7 +48,6 @@ class Block:
 class Reader:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.is_announced = False
         self.restart()
 
     def restart(self) -> None:

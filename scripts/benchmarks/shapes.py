@@ -1,0 +1,117 @@
+"""Options and shapes of input that the kernels were not tuned to."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+import duckdb
+import numpy as np
+import polars as pl
+
+import streamfit
+from benchmarks.harness import COMMAND, case
+from benchmarks.text import polars_slope, sensor, slope, ten_columns, written
+
+
+def with_gaps(rows):
+    return sensor(rows).with_columns(y=pl.when(pl.int_range(rows) % 10 > 0).then("y"))
+
+
+def hundred_columns(rows):
+    values = np.random.default_rng(3).normal(50, 20, (98, rows)).round(2)
+    return sensor(rows).with_columns(**{f"c{number}": column for number, column in enumerate(values)})
+
+
+def with_remarks(rows):
+    remarks = pl.Series(["ok", 'valve "B", checked', "door open\nclosed again", ""])
+    return sensor(rows).with_columns(remark=remarks.gather(np.arange(rows) % 4))
+
+
+def integers(rows):
+    return sensor(rows).select(x=(pl.col("x") * 1000).cast(pl.Int64), y=(pl.col("y") * 100).cast(pl.Int64))
+
+
+def many_groups(rows):
+    return sensor(rows).with_columns(sensor=pl.int_range(rows) % (rows // 20))
+
+
+@case
+def layouts(bench):
+    for label, table, usual, name, options in [
+        ("a tenth of y missing", with_gaps, 10_000_000, "", {}),
+        ("2 of 100 columns", hundred_columns, 500_000, "", {}),
+        ("quoted remarks with line breaks", with_remarks, 5_000_000, "", {}),
+        ("integers", integers, 10_000_000, "", {}),
+        ("exponents", sensor, 10_000_000, "-e", {"float_scientific": True}),
+        ("CRLF", sensor, 10_000_000, "-crlf", {"line_terminator": "\r\n"}),
+        ("in a running process", sensor, 10_000, "", {}),
+    ]:
+        rows = bench.rows(usual)
+        path = written(bench, table, rows, name, **options)
+        peers = {"Polars": partial(polars_slope, path)}
+        yield bench.race(f"CSV, {rows:,} rows, {label}", partial(slope, path), peers, digits=4)
+
+
+@case
+def options(bench):
+    rows = bench.rows(5_000_000)
+    path = written(bench, ten_columns, rows)
+    x, y = pl.col("x") - 1767225600, pl.col("y")
+
+    def solved(columns, weight=1):
+        products = [
+            (weight * a * b).sum().alias(f"{i} {j}")
+            for i, a in enumerate(columns)
+            for j, b in enumerate([*columns, y])
+        ]
+        sums = np.reshape(
+            pl.scan_csv(path).select(products).collect(engine="streaming").row(0), (len(columns), -1)
+        )
+        return np.linalg.solve(sums[:, :-1], sums[:, -1])[-1]
+
+    one, others = x * 0 + 1, [f"other{number}" for number in range(4)]
+    for label, asked, peer in [
+        ("weighted", {"x": "x", "weight": "y"}, partial(solved, [one, x], y)),
+        ("4 features", {"x": others}, partial(solved, [one, *map(pl.col, others)])),
+        ("a cubic", {"x": "x", "degree": 3}, partial(solved, [one, x, x * x, x * x * x])),
+    ]:
+        yield bench.race(
+            f"CSV, {rows:,} rows of 10 columns, {label}",
+            lambda asked=asked: streamfit.fit(path, y="y", **asked).terms[-1].estimate,
+            {"Polars": peer},
+            digits=4,
+        )
+
+
+@case
+def groups(bench):
+    rows = bench.rows(2_000_000)
+    path = written(bench, many_groups, rows)
+    query = (
+        f"copy (select sensor, count(*) n, regr_slope(y, x) slope, regr_intercept(y, x), regr_r2(y, x)"
+        f" from '{path}' group by sensor order by sensor) to '/dev/stdout' (format json)"
+    )
+
+    def first_slope(*arguments):
+        return json.loads(subprocess.check_output(arguments).partition(b"\n")[0])["slope"]
+
+    yield bench.race(
+        f"The command, {rows // 20:,} groups to JSON",
+        partial(first_slope, *COMMAND, "fit", path, "-x", "x", "-y", "y", "--by", "sensor", "--json"),
+        {"DuckDB": partial(first_slope, sys.executable, "-c", f"import duckdb; duckdb.sql({query!r})")},
+    )
+    frame = ten_columns(bench.rows(5_000_000)).select("sensor", "x", "y")
+    key = frame[0, "sensor"]
+    by_sensor = frame.lazy().group_by("sensor").agg(pl.cov("x", "y") / pl.var("x")).filter(sensor=key)
+    peers = {
+        "Polars": lambda: by_sensor.collect()[0, 1],
+        "DuckDB": lambda: dict(duckdb.from_arrow(frame).aggregate("sensor, regr_slope(y, x)").fetchall())[
+            key
+        ],
+    }
+    yield bench.race(
+        f"Polars frame, {len(frame):,} rows, 1,000 groups",
+        lambda: streamfit.fit(frame, x="x", y="y", by="sensor")[key].slope,
+        peers,
+    )
