@@ -47,6 +47,8 @@ _HOMES: dict[str, str] = {
 }
 
 if TYPE_CHECKING:
+    from streamfit import river as river
+    from streamfit import sklearn as sklearn
     from streamfit.inference.fit import Fit
     from streamfit.inference.marquardt import ConvergenceError
     from streamfit.models.accumulator import Accumulator

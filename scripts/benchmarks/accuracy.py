@@ -40,19 +40,15 @@ def whole(bench):
 
 @case
 def rolling(bench):
-    for label, spike in (("", None), (", long after a spike of 1e12", 1e12)):
-        frame = sensor(200_000)
-        frame[1000, "y"] = spike or frame[1000, "y"]
-        x, y, table = frame["x"].to_numpy(), frame["y"].to_numpy(), frame.to_pandas()
-        last = (
-            "select regr_slope(y, x) over (order by x rows 99 preceding) from frame order by x desc limit 1"
-        )
-        slopes = {
-            "streamfit": streamfit.rolling(x, y, 100).slope[-1],
-            "Polars": frame.select(pl.rolling_cov("x", "y", window_size=100) / pl.col("x").rolling_var(100))[
-                -1, 0
-            ],
-            "DuckDB": duckdb.sql(last).fetchall()[0][0],
-            "pandas": (table.x.rolling(100).cov(table.y) / table.x.rolling(100).var()).iloc[-1],
-        }
-        yield from digits(f"The last window of 100{label}", exact_slope(x[-100:], y[-100:]), slopes)
+    frame = sensor(200_000)
+    x, y, table = frame["x"].to_numpy(), frame["y"].to_numpy(), frame.to_pandas()
+    last = "select regr_slope(y, x) over (order by x rows 99 preceding) from frame order by x desc limit 1"
+    slopes = {
+        "streamfit": streamfit.rolling(x, y, 100).slope[-1],
+        "Polars": frame.select(pl.rolling_cov("x", "y", window_size=100) / pl.col("x").rolling_var(100))[
+            -1, 0
+        ],
+        "DuckDB": duckdb.sql(last).fetchall()[0][0],
+        "pandas": (table.x.rolling(100).cov(table.y) / table.x.rolling(100).var()).iloc[-1],
+    }
+    yield from digits("The last window of 100 rows", exact_slope(x[-100:], y[-100:]), slopes)

@@ -103,9 +103,9 @@ def groups(bench):
     )
     frame = ten_columns(bench.rows(5_000_000)).select("sensor", "x", "y")
     key = frame[0, "sensor"]
-    by_sensor = frame.lazy().group_by("sensor").agg(pl.cov("x", "y") / pl.var("x")).filter(sensor=key)
+    by_sensor = frame.lazy().group_by("sensor").agg(pl.cov("x", "y") / pl.var("x"))
     peers = {
-        "Polars": lambda: by_sensor.collect()[0, 1],
+        "Polars": lambda: dict(by_sensor.collect().rows())[key],
         "DuckDB": lambda: dict(duckdb.from_arrow(frame).aggregate("sensor, regr_slope(y, x)").fetchall())[
             key
         ],

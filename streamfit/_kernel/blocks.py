@@ -151,6 +151,17 @@ def _gather(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def _close_up(values: p_double, gaps: p_double, size: Py_ssize_t) -> Py_ssize_t:
+    kept: Py_ssize_t = 0
+    for i in range(size):
+        values[kept] = values[i]
+        kept += gaps[i] == gaps[i]
+    return kept
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def _subtract(lane: Lanes, origin: Pair, size: Py_ssize_t, is_exact: bint) -> cython.void:
     hi: p_double = lane.hi
     lo: p_double = lane.lo
@@ -230,6 +241,9 @@ class _Block:
     @cython.nogil
     @cython.exceptval(check=False)
     def input(self, j: Py_ssize_t) -> Lanes:
+        """The lane of an x, of y or, after those, of the weights."""
+        if j == self.shape.inputs:
+            return cython.address(self.weights)
         return self.lanes + (j + 1 if j < self.shape.inputs - 1 else self.shape.width - 1)
 
     @cython.cfunc
@@ -240,13 +254,17 @@ class _Block:
         size: Py_ssize_t = min(self.capacity, self.rows.size - start)
         for j in range(self.shape.inputs + self.weighted):
             strip = self.rows.strips[j]
-            lane: Lanes = self.input(j) if j < self.shape.inputs else cython.address(self.weights)
+            lane: Lanes = self.input(j)
             lane.has_lo = strip.low != cython.NULL and j < self.shape.inputs
             _gather(lane.hi, strip.values + start * strip.step, strip.step, size, strip.is_single)
             if lane.has_lo:
                 _gather(lane.lo, strip.low + start * strip.low_step, strip.low_step, size, False)
         self.size, self.end = size, start + size
         if self.all_count():
+            return
+        self.drop_missing()
+        if not self.size or self.all_count():
+            self.skipped.missing += size - self.size
             return
         self.size = 0
         for i in range(start, start + size):
@@ -259,6 +277,23 @@ class _Block:
             self.weights.hi[self.size] = self.rows.w
             self.size += verdict == COUNTS
         self.all_count()
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def drop_missing(self) -> cython.void:
+        """Closes up over the rows that hold NaN or infinity."""
+        size: Py_ssize_t = self.size
+        gaps: p_double = self.weights.lo  # weights have no low halves, so this is free
+        memset(gaps, 0, size * cython.sizeof(double))
+        for j in range(self.shape.inputs + self.weighted):
+            values: p_double = self.input(j).hi
+            for i in range(size):
+                gaps[i] += 0 * values[i]
+        for j in range(self.shape.inputs + self.weighted):
+            self.size = _close_up(self.input(j).hi, gaps, size)
+            if self.input(j).has_lo:
+                _close_up(self.input(j).lo, gaps, size)
 
     @cython.cfunc
     @cython.nogil

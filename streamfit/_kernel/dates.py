@@ -30,18 +30,21 @@ _ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "c
 _ZONES |= {"eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "hst": -10}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-# What a word means: 0 nothing, 1 to 12 a month, 13 and 14 a half of the day, else 100 plus a zone's hours.
-_MEANINGS = {
-    spelling.encode(encoding, "ignore"): meaning
-    for spelling, meaning in [
-        *[(name, month) for month, names in enumerate(_MONTHS, 1) for name in names.split()],
-        *[(name, 0) for name in _FILLERS.split()],
-        *[("am", 13), ("a", 13), ("pm", 14), ("p", 14)],
-        *[(name, 100 + hours) for name, hours in _ZONES.items()],
-    ]
-    for encoding in ("utf-8", "cp1252")
-    if spelling.encode(encoding, "ignore")
-}
+
+def _meanings() -> dict[bytes, int]:
+    """0 is nothing, 1 to 12 a month, 13 and 14 a half of the day, and the rest 100 plus a zone's hours."""
+    words = {name: month for month, names in enumerate(_MONTHS, 1) for name in names.split()}
+    words |= dict.fromkeys(_FILLERS.split(), 0) | {"am": 13, "a": 13, "pm": 14, "p": 14}
+    words |= {name: 100 + hours for name, hours in _ZONES.items()}
+    return {
+        spelling: meaning
+        for name, meaning in words.items()
+        for spelling in (name.encode(), name.encode("cp1252", "ignore"))
+        if spelling
+    }
+
+
+_MEANINGS = _meanings()
 WORDS = cython.declare(KeyTable, KeyTable(_MEANINGS))
 MEANINGS = cython.declare(cython.uchar[512], [*_MEANINGS.values()] + [0] * (512 - len(_MEANINGS)))
 

@@ -1,6 +1,7 @@
 """Reads numbers, each to the double that `float` would give."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import cython
 from cython.cimports.libc.math import fabs, fma
@@ -19,7 +20,7 @@ from cython.cimports.streamfit._kernel.bits import (
 from cython.cimports.streamfit._kernel.plain import CHUNK, Chunk, Number, Style, read_plain
 from cython.cimports.streamfit._kernel.reader import Reader, Trouble, says_nothing, space_at, strip
 
-TENS = cython.declare(cython.double[23], [10.0**power for power in range(23)])
+TENS = cython.declare(cython.double[23], list(map(partial(pow, 10.0), range(23))))
 SIGNS = cython.declare(cython.double[2], [1.0, -1.0])
 FIVES = cython.declare(word[2 * 581])
 

@@ -28,11 +28,13 @@ from cython.cimports.streamfit._kernel.bits import (
 BLANKS = -1
 WIDE_BLANKS = -2
 
-# For each byte, the places of its set bits, filled up to eight.
-PLACES = cython.declare(
-    cython.int[2048],
-    [place for byte in range(256) for place in ([i for i in range(8) if byte >> i & 1] + [0] * 8)[:8]],
-)
+
+def _places() -> list[int]:
+    """For each byte, the places of its set bits, filled up to eight."""
+    return [place for byte in range(256) for place in ([i for i in range(8) if byte >> i & 1] + [0] * 8)[:8]]
+
+
+PLACES = cython.declare(cython.int[2048], _places())
 
 
 def resized(memory: cython.p_void, size: cython.size_t) -> cython.p_void:
@@ -312,22 +314,22 @@ class Splitter:
         text: cython.p_uchar = self.text
         flags: cython.p_uchar = self.flags
         row: cython.Py_ssize_t = 0
-        opens: cython.bint = True
-        i: cython.Py_ssize_t = 0
-        while i < size:
-            if flags[i] == 4 and opens:
+        searched: cython.Py_ssize_t = 0
+        quote: cython.p_uchar = cython.cast(cython.p_uchar, memchr(text, QUOTE, size))
+        while quote:
+            i: cython.Py_ssize_t = quote - text
+            before: cython.Py_ssize_t = i - 1
+            while before >= 0 and not flags[before] and is_blank(text[before]):
+                before -= 1
+            if before < 0 or flags[before] & 1:
+                while before >= searched and not flags[before] & 2:
+                    before -= 1
+                row, searched = before + 1 if before >= searched else row, i
                 comment: cython.bint = text[row] == ord("#") and text[row + 1] == SPACE
                 closing: cython.Py_ssize_t = self._closing_quote(i, size, comment or not self.multiline)
                 memset(flags + i, 0, closing - i)
-                i = closing
-                opens = False
-            elif flags[i] & 1:
-                opens = True
-                if flags[i] & 2:
-                    row = i + 1
-            elif not is_blank(text[i]):
-                opens = False
-            i += 1
+                i = min(closing, size - 1)
+            quote = cython.cast(cython.p_uchar, memchr(text + i + 1, QUOTE, size - i - 1))
 
     def _closing_quote(
         self, opening: cython.Py_ssize_t, size: cython.Py_ssize_t, one_line: cython.bint
