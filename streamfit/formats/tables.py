@@ -73,10 +73,8 @@ class Parquet(_FileTable):
             file = pq.ParquetFile(stream)
             self.schema = file.schema_arrow.remove_metadata()
             groups = map(file.metadata.row_group, range(file.num_row_groups))
-            self._sizes = [
-                sum(group.column(column).total_compressed_size for column in range(group.num_columns))
-                for group in groups
-            ]
+            # The unpacked size, since pyarrow aborts the process when asked about a damaged column.
+            self._sizes = [max(group.total_byte_size, 1) for group in groups]
 
     def pieces(self, size: int) -> list[tuple[range, int]]:
         return stretches(self._sizes, size)

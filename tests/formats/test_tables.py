@@ -186,3 +186,13 @@ def test_utf_16_without_a_byte_order(tmp_path):
     with pytest.raises(streamfit.DataError, match="utf-16-le"):
         streamfit.fit(tmp_path / "a.csv", encoding="utf-16")
     assert streamfit.fit(tmp_path / "a.csv", encoding="utf-16-le").slope == 2
+
+
+def test_a_parquet_schema_that_contradicts_an_unused_column(tmp_path):
+    """Asked about that column, pyarrow aborts the process."""
+    pq.write_table(pa.table({"x": [1, 2, 3], "y": [2, 4, 6], "z": [0, 0, 0]}), tmp_path / "a.parquet")
+    optional, required = b"%\x02\x18\x01z", b"%\x00\x18\x01z"
+    data = (tmp_path / "a.parquet").read_bytes()
+    assert optional in data
+    (tmp_path / "a.parquet").write_bytes(data.replace(optional, required))
+    assert streamfit.fit(tmp_path / "a.parquet", "x", "y").slope == 2
