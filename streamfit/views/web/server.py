@@ -165,11 +165,12 @@ def _running(app: web.Application, listener: socket.socket) -> Iterator[None]:
             loop.call_later(0, hang_up, MAX_HTTP_CONNECTIONS)
             return server()
 
-        async with await loop.create_server(accept, sock=listener) as listening:
-            await stop.wait()
-            listening.close()
-            await runner.cleanup()
-            hang_up(keep=0)
+        # Not `async with`: from Python 3.12 on, that waits for clients that never read.
+        listening = await loop.create_server(accept, sock=listener)
+        await stop.wait()
+        listening.close()
+        hang_up(keep=0)
+        await runner.cleanup()
 
     loop = asyncio.new_event_loop()
     thread = threading.Thread(
