@@ -61,7 +61,10 @@ class TableLayout(Recipe):
 
 
 def detect_table(table: Table, request: Request) -> TableLayout:
-    every = [leaf for column, field in enumerate(table.schema) for leaf in _leaves(column, (), field)]
+    try:
+        every = [leaf for column, field in enumerate(table.schema) for leaf in _leaves(column, (), field)]
+    except UnicodeDecodeError:
+        raise DataError(f"the {table.title} is damaged: a column's name is not text") from None
     choice = choose(request, [leaf.name for leaf in every])
     leaves = {position: every[position] for position in choice.positions}
     for leaf in leaves.values():

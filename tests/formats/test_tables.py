@@ -196,3 +196,12 @@ def test_a_parquet_schema_that_contradicts_an_unused_column(tmp_path):
     assert optional in data
     (tmp_path / "a.parquet").write_bytes(data.replace(optional, required))
     assert streamfit.fit(tmp_path / "a.parquet", "x", "y").slope == 2
+
+
+def test_an_arrow_file_with_a_name_that_is_no_text(tmp_path):
+    table = pa.table({"x": [1, 2], "level": [2, 4]})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    (tmp_path / "a.arrow").write_bytes((tmp_path / "a.arrow").read_bytes().replace(b"level", b"lev\x88l"))
+    with pytest.raises(streamfit.DataError, match="damaged"):
+        streamfit.fit(tmp_path / "a.arrow")

@@ -204,7 +204,7 @@ def test_threads_may_share_one():
 @pytest.mark.parametrize(
     "times",
     [
-        np.datetime64("2026-03-01T00:00:00", "ns") + np.arange(5),
+        np.datetime64("2026-03-01T00:00:00", "ns") + np.arange(5).astype("m8[ns]"),
         pd.Series(pd.date_range("2026-03-01 01:00", periods=5, freq="ns", tz="Europe/Berlin")),
     ],
 )

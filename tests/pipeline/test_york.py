@@ -58,7 +58,7 @@ def test_agrees_with_the_textbook_iteration(rows, error):
 def test_an_exact_x_gives_weighted_least_squares_even_as_a_time():
     frame = points(50).assign(sx=0.0, x=np.arange(50))
     slope, intercept = np.polyfit(frame.x, frame.y, 1, w=1 / frame.sy)
-    times = np.datetime64("2026-01-01T00:00:00") + np.arange(50)
+    times = np.datetime64("2026-01-01T00:00:00") + np.arange(50).astype("m8[s]")
     fit = york(frame.assign(x=times), per="hour")
     assert (fit.slope, fit.rate, fit.predict(times[0])) == pytest.approx(
         (slope, 3600 * slope, intercept), rel=1e-11

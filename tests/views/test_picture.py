@@ -44,7 +44,7 @@ def test_many_rows_are_a_density_in_which_one_outlier_is_a_dot(degree):
 
 
 def test_times_are_dates():
-    times = np.datetime64("2026-03-01T00") + np.arange(40)
+    times = np.datetime64("2026-03-01T00") + np.arange(40).astype("m8[h]")
     top, _ = drawn(noisy(40).assign(x=times))
     assert top.lines[0].get_xdata() == pytest.approx(dates.date2num(times), abs=1e-8)
 
