@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,7 +32,8 @@ def report(result: "Fit | Mapping[Any, Fit]", as_json: bool) -> None:
         lines = (json_line(fit.to_dict()) for fit in counted())
     else:
         lines = group_table(counted()) if is_grouped else map(str, counted())  # type: ignore[assignment]
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    while some := list(islice(lines, 256)):
+        sys.stdout.write("\n".join(some) + "\n")
 
     if last is None:
         raise DataError("there are no rows to fit")
