@@ -35,7 +35,14 @@ LANES = cython.declare(cython.const[Py_ssize_t], 16)
 @cython.nogil
 @cython.exceptval(check=False)
 def _dot(
-    a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char, a_lo: bint, b_lo: bint
+    a: Lane,
+    b: Lane,
+    size: Py_ssize_t,
+    offset: double,
+    ahead: p_const_char,
+    a_lo: bint,
+    b_lo: bint,
+    is_one: bint,
 ) -> Pair:
     """The sum of a * b, where `offset` is at least twice the sum of their magnitudes.
 
@@ -51,8 +58,9 @@ def _dot(
     for i in range(0, size, 16):
         prefetch(ahead + 4 * i)
         for k in range(LANES):
-            grown: double = fma(a.hi[i + k], b.hi[i + k], sums[k])
-            error: double = fma(a.hi[i + k], b.hi[i + k], sums[k] - grown)
+            factor: double = 1 if is_one else a.hi[i + k]
+            grown: double = fma(factor, b.hi[i + k], sums[k])
+            error: double = fma(factor, b.hi[i + k], sums[k] - grown)
             if a_lo:
                 error = fma(a.lo[i + k], b.hi[i + k], error)
             if b_lo:
@@ -77,25 +85,27 @@ def _total(lanes: p_double) -> double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _product(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char) -> Pair:
+def _product(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_char, is_sum: bint) -> Pair:
     if a.has_lo and b.has_lo:
-        return _dot(a, b, size, offset, ahead, True, True)
+        return _dot(a, b, size, offset, ahead, True, True, False)
     if a.has_lo or b.has_lo:
-        return _dot(a if a.has_lo else b, b if a.has_lo else a, size, offset, ahead, True, False)
-    return _dot(a, b, size, offset, ahead, False, False)
+        return _dot(a if a.has_lo else b, b if a.has_lo else a, size, offset, ahead, True, False, False)
+    if is_sum:  # an addition is quicker than a multiply-add
+        return _dot(a, b, size, offset, ahead, False, False, True)
+    return _dot(a, b, size, offset, ahead, False, False, False)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def _rough_dot(a: p_double, b: p_double, size: Py_ssize_t) -> double:
-    sums = cython.declare(double[16])
-    for k in range(LANES):
+    sums = cython.declare(double[32])
+    for k in range(2 * LANES):
         sums[k] = 0
-    for i in range(0, size, 16):
-        for k in range(LANES):
+    for i in range(0, size, 32):
+        for k in range(2 * LANES):
             sums[k] = fma(a[i + k], b[i + k], sums[k])
-    return _total(sums)
+    return _total(sums) + _total(sums + LANES)
 
 
 @cython.cfunc
@@ -129,7 +139,7 @@ def _bounds(values: p_double, size: Py_ssize_t) -> Bounds:
 @cython.nogil
 @cython.exceptval(check=False)
 def _padded(size: Py_ssize_t) -> Py_ssize_t:
-    return (size + LANES - 1) & -LANES
+    return (size + 2 * LANES - 1) & -2 * LANES
 
 
 @cython.cfunc
@@ -378,13 +388,10 @@ class _Block:
         for j in range(width):
             for k in range(j if j or self.weighted else 1, width):
                 # By Cauchy-Schwarz the norms' product bounds the sum of magnitudes.
-                sums[at(j, k, width)] = _product(
-                    left[j],
-                    self.lanes[k],
-                    self.size,
-                    2.01 * norms[j] * norms[k],
-                    self.ahead(at(j, k, width) - 1),
-                )
+                offset: double = 2.01 * norms[j] * norms[k]
+                cell: Py_ssize_t = at(j, k, width)
+                is_sum: bint = not (j or self.weighted)
+                sums[cell] = _product(left[j], self.lanes[k], self.size, offset, self.ahead(cell - 1), is_sum)
         self.record.n = self.size
         self.record.anchor = 0
         merge(total, total, self.record, nth(self.record, 1, self.shape), self.shape)

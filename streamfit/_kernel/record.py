@@ -13,7 +13,7 @@ import numpy as np
 from cython import Py_ssize_t, double
 from cython.cimports.libc.float import DBL_MAX
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.pair import Pair, Pairs, minus, pair, plus, scaled, times
+from cython.cimports.streamfit._kernel.pair import Pair, Pairs, minus, pair, plus, scaled, tidy, times
 from cython.cimports.streamfit._kernel.shape import (
     MAX_WIDTH,
     Bounds,
@@ -83,52 +83,55 @@ def anchor(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) 
 @cython.nogil
 @cython.exceptval(check=False)
 def _add_row(
-    result: Record, record: Record, row: Pairs, w: double, form: Shape, columns: Pairs, is_unit: cython.bint
+    record: Record, row: Pairs, w: double, form: Shape, columns: Pairs, is_unit: cython.bint
 ) -> cython.void:
     shape: cython.pointer[Shape] = cython.address(form)
     expand(columns, row, origin_of(record), shape)
-    before: Pairs = sums_of(record, shape)
-    after: Pairs = sums_of(result, shape)
     for i in range(shape.width):
         weighted: Pair = columns[i] if is_unit else scaled(columns[i], w)
-        start: Py_ssize_t = at(i, i, shape.width) - i
-        is_one: cython.bint = is_unit and i == 0
+        sums: Pairs = sums_of(record, shape) + at(i, i, shape.width) - i
         for j in range(i, shape.width):
-            column: Pair = pair(
-                columns[j].hi, columns[j].lo
-            )  # GCC does not vectorise copies of whole structs
-            term: Pair = column if is_one else times(weighted, column)
-            term = plus(pair(before[start + j].hi, before[start + j].lo), term)
-            after[start + j].hi = term.hi
-            after[start + j].lo = term.lo
+            column: Pair = pair(columns[j].hi, columns[j].lo)  # GCC does not vectorise copies of structs
+            term: Pair = column if is_unit and i == 0 else times(weighted, column)
+            if is_unit and j == 0 and sums[0].lo == 0 and sums[0].hi >= 1:
+                term = tidy(sums[0].hi, 1)  # a plain count
+            else:
+                term = plus(pair(sums[j].hi, sums[j].lo), term)
+            sums[j].hi = term.hi
+            sums[j].lo = term.lo
     for j in range(shape.inputs):
         bounds: Bounds = bounds_of(record, shape)[j]
-        bounds_of(result, shape)[j] = Bounds(min(bounds.least, row[j].hi), max(bounds.most, row[j].hi))
-        origin_of(result)[j] = origin_of(record)[j]
-    result.n = record.n + 1
-    result.anchor = record.anchor
+        bounds_of(record, shape)[j] = Bounds(min(bounds.least, row[j].hi), max(bounds.most, row[j].hi))
+    record.n += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_any_row(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) -> cython.void:
+    columns = cython.declare(Pair[MAX_WIDTH])
+    anchor(record, row, w, shape)
+    _add_row(record, row, w, shape[0], columns, False)
 
 
 def add_row(
     result: Record, record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]
 ) -> cython.void:
     """Writes the record with one more row to `result`, which may be the record itself."""
-    few = cython.declare(Pair[3])
-    many = cython.declare(Pair[MAX_WIDTH])
-    if w > 1024 * record.anchor:
+    columns = cython.declare(Pair[3])
+    line: Shape = shape_of(1, 1)
+    # The same code each time, unrolled by the compiler where the shape and the weight are constants.
+    if not is_line(shape) or w > 1024 * record.anchor:
         if result != record:
             copy(result, record, shape)
-        record = result
-        anchor(record, row, w, shape)
-    # The same code each time, unrolled by the compiler where the shape and the weight are constants.
-    if not is_line(shape):
-        if result != record:  # the loops vectorise only in place
-            copy(result, record, shape)
-        _add_row(result, result, row, w, shape[0], many, False)
-    elif w == 1:
-        _add_row(result, record, row, 1, shape_of(1, 1), few, True)
+        _add_any_row(result, row, w, shape)
+        return
+    if result != record:
+        copy(result, record, cython.address(line))
+    if w == 1:
+        _add_row(result, row, 1, line, columns, True)
     else:
-        _add_row(result, record, row, w, shape_of(1, 1), few, False)
+        _add_row(result, row, w, line, columns, False)
 
 
 @cython.cfunc

@@ -36,7 +36,9 @@ MAX_WEIGHT = cython.declare(double, limits.MAX_WEIGHT)
 def judge(row: Pairs, w: double, t: double, inputs: Py_ssize_t, most_x: double) -> Verdict:
     fine: cython.bint = 0 < w <= MAX_WEIGHT and abs(row[inputs - 1].hi) <= MAX_MAGNITUDE
     for j in range(inputs - 1):
-        fine &= abs(row[j].hi) <= most_x
+        if not abs(row[j].hi) <= most_x:
+            fine = False
+            break
     if fine and abs(t) <= MAX_MAGNITUDE:
         return COUNTS
     for j in range(inputs):
