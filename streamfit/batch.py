@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Without that, the memory of each
+# batch goes back to the system and is faulted in again, which can double the time of a pass.
+np.empty(8 << 20, np.uint8)
+
 
 class Column(NamedTuple):
     """Numbers, each exactly `values + low`. NaN or infinity in `values` marks a missing one.

@@ -40,6 +40,7 @@ def river_predict_then_learn(bench):
                 must=least,
                 digits=2,
                 per=size,
+                rest=0.15,
             )
 
 
