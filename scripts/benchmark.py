@@ -8,6 +8,7 @@ import importlib
 import pkgutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import benchmarks
@@ -29,19 +30,23 @@ def main() -> int:
         print(*named, sep="\n")
         return 0
 
-    missed = 0
-    print("| Work | streamfit | Fastest peer | Ratio | Target | |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
+    chosen = [case for name, case in named.items() if any(word in name for word in options.words or [""])]
+    print("| Work | streamfit | Fastest peer | Ratio | Target | |\n|---|---|---|---|---|---|", flush=True)
+    # Each case has a process of its own, since one can leave the heap or the environment slow for the next.
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         bench = Bench(options.keep or Path(scratch), options.scale, options.runs)
         bench.folder.mkdir(parents=True, exist_ok=True)
-        for name, case in named.items():
-            if not options.words or any(word in name for word in options.words):
-                for result in case(bench):
-                    missed += not result.is_met
-                    print(
-                        "|", " | ".join([*result.cells(), "" if result.is_met else "missed"]), "|", flush=True
-                    )
+        missed = sum(pool.submit(run, case, bench).result() for case in chosen)
     return 1 if missed else 0
+
+
+def run(case, bench) -> int:
+    """Prints the case's rows, and tells how many missed their target."""
+    missed = 0
+    for result in case(bench):
+        missed += not result.is_met
+        print("|", " | ".join([*result.cells(), "" if result.is_met else "missed"]), "|", flush=True)
+    return missed
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def table(size, features):
 
 @case
 def river_predict_then_learn(bench):
-    for features, size, must in ((1, 5000, 20), (10, 5000, 4), (30, 3000, 2), (100, 3000, 2)):
+    for features, size, must in ((1, 30_000, 20), (10, 10_000, 4), (30, 3000, 2), (100, 3000, 2)):
         frame, target = table(size, features)
         rows = list(zip(frame.to_dict("records"), target.tolist(), strict=True))
 
@@ -40,7 +40,6 @@ def river_predict_then_learn(bench):
                 must=least,
                 digits=2,
                 per=size,
-                rest=0.15,
             )
 
 
