@@ -99,7 +99,7 @@ class HeaderFinder:
 
     def _is_subheading(self, row: Row) -> bool:
         """Units, a ruler or a comment between the header and the readings."""
-        if row.is_prose or all(re.fullmatch(r"[-=_+:| ]{2,}|", cell) for cell in row.cells):
+        if row.is_prose or all(re.fullmatch(r"[-=_+:| ]*", cell) for cell in row.cells):
             return True
         if len(set(self.kinds)) > 1 and all(re.fullmatch(r"\d+[a-z]", cell) for cell in row.cells):
             return True  # the width and type of each column, as in an RDB table

@@ -85,3 +85,9 @@ def test_a_newest_first_file_is_refused_and_the_old_output_kept(tmp_path, name):
 )
 def test_wrong_calls(arguments):
     assert run("x,y\n1,2\n", *arguments).exit_code == 2
+
+
+def test_a_row_of_dashes_for_units_is_no_reading():
+    rows = "id,x,y\n,-,-\na,1,2\na,2,4\n"
+    result = CliRunner().invoke(commands, ["rolling", "-", "--by=id", "--window=2"], input=rows)
+    assert result.stdout.splitlines()[1:] == ['"a",1,2,,', '"a",2,4,2,0']
