@@ -156,6 +156,15 @@ def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
 
+def refuse_serial_days(name: str, first: float, last: float) -> None:
+    """For numbers about to be taken as seconds. A spreadsheet saves the dates from 1982 to 2064 as these."""
+    if 30_000 <= first <= last <= 60_000 and _DATE_NAME.search(name):
+        raise UsageError(
+            f"{name} holds {first:g}, like a spreadsheet's day numbers. If it is in days, save it as dates, "
+            "or leave out --per and durations: the slope is per day. If it is in seconds, give --time-unit s"
+        )
+
+
 def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) -> bool:
     """Digits such as 20240131 are dates only if all of them can be, and the name or their number says so."""
     if not found or not all(text.isdigit() and len(text) in (8, 10, 12, 14) for text in found):

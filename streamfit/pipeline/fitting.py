@@ -1,7 +1,6 @@
 """`streamfit.fit`: one pass from any source to a Fit."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -11,6 +10,7 @@ from streamfit import storage
 from streamfit.batch import Batch
 from streamfit.errors import UsageError
 from streamfit.formats.request import Request, request_of
+from streamfit.formats.rules import refuse_serial_days
 from streamfit.inference.fit import Fit
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.groups import Groups
@@ -166,7 +166,7 @@ def fit_model(
 
         sums, tally = consume_on(client, planned, make, progress)
     if (options or {}).get("per") and not planned.times[0]:
-        _refuse_serial_days(planned.x_names[0], *sums.fills.span(0))
+        refuse_serial_days(planned.x_names[0], *sums.fills.span(0))
     # Lines with neither a group nor a reading, such as status records, are no group that failed to fit.
     nameless = "" if len(planned.by_names) == 1 else ("",) * len(planned.by_names)
     if planned.by_names and nameless in sums.model and not sums.model[nameless].n:
@@ -176,15 +176,6 @@ def fit_model(
         notes_of(planned, tally), hints=sums.fills.hints([*planned.x_names, planned.y_name])
     )
     return sums.model, sums.also
-
-
-def _refuse_serial_days(name: str, first: float, last: float) -> None:
-    """A spreadsheet's dates from 1982 to 2064, saved as numbers, would be taken for seconds."""
-    if 30_000 <= first <= last <= 60_000 and re.search("dat[eu]|time|day|zeit|fecha", name, re.IGNORECASE):
-        raise UsageError(
-            f"{name} runs from {first:g} to {last:g}, as a spreadsheet's day numbers do. If it holds days, "
-            "leave out --per: the slope is per day. If it holds seconds, give --time-unit s"
-        )
 
 
 class _Sums:

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from streamfit._kernel.extremes import extremes
 from streamfit.batch import Batch, Column
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.request import Request
+from streamfit.formats.rules import refuse_serial_days
 from streamfit.inference.terms import SECONDS_PER
 from streamfit.limits import MAX_UNITLESS_TIME
 from streamfit.models.groups import Groups
@@ -38,6 +40,7 @@ def write_rolling(
     model: Any = model_for(
         window, half_life, features=list(planned.x_names), target=planned.y_name, time_unit=request.time_unit
     )
+    needs_seconds = bool(per or model.spec.timed) and not planned.times[0]
     model = Groups(model) if planned.by_names else model
 
     tally = Tally()
@@ -45,6 +48,8 @@ def write_rolling(
     with table_writer(output) as write:
         # A bar would be drawn through rows that go to the same terminal.
         for batch in batches(planned, tally, progress=output not in (None, "-")):
+            if needs_seconds and not rows:
+                refuse_serial_days(planned.x_names[0], *extremes(batch.x[0].values))
             write(_columns(planned, batch, _trace(model, batch, stats, rows), per, stats))
             rows += batch.size
         if not rows:

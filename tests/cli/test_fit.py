@@ -189,5 +189,8 @@ def test_two_spellings_of_an_accent_are_one_group():
 def test_the_day_numbers_of_a_spreadsheet_are_not_taken_for_seconds():
     days = "Date,level\n46089,10\n46090,8\n"
     assert "day numbers" in run("fit", "-", "--per=hour", stdin=days).stderr
+    assert "day numbers" in run("rolling", "-", "--window=2d", stdin=days).stderr
+    watched = subprocess.run([*COMMAND, "watch", "--per=hour"], input=days, capture_output=True, text=True)
+    assert "day numbers" in watched.stderr
     assert records("fit", "-", stdin=days)[0]["slope"] == -2
     assert records("fit", "-", "--per=minute", "--time-unit=s", stdin=days)[0]["rate"] == -120

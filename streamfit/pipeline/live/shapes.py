@@ -9,6 +9,7 @@ from streamfit.formats.columns import UnknownColumnError, find, fold
 from streamfit.formats.keyed import KeyedLayout, detect_keyed, dialect_of, fields_of
 from streamfit.formats.layout import Layout, detect_layout
 from streamfit.formats.request import Request
+from streamfit.formats.rules import refuse_serial_days
 from streamfit.formats.separators import kind_of
 from streamfit.formats.structure import detect_structure
 from streamfit.limits import MAX_UNITLESS_TIME
@@ -109,6 +110,8 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
         place = columns.place(request.x[0])
         if columns.size(place) > MAX_UNITLESS_TIME:
             raise UsageError(f"{columns.examples[place]} {ASK_FOR_UNIT}")
+        if "dat" in fold(columns.names[place]):  # one value of a `time` may as well be an uptime
+            refuse_serial_days(columns.names[place], columns.size(place), columns.size(place))
     is_guessed = settings.request.y is None and bool(columns.names[columns.place(request.y or "")])
     return Shape(layout, by, clock, is_guessed)
 
