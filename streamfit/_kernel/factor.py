@@ -68,7 +68,10 @@ def _combine(
     """result = base + by × source, from the vector that holds the column `first`."""
     for k in range(first & -4, stride):
         set_split(
-            result + k, stride, plus(get_split(base + k, stride), times(by, get_split(source + k, stride)))
+            result + k,
+            0,
+            stride,
+            plus(get_split(base + k, 0, stride), times(by, get_split(source + k, 0, stride))),
         )
 
 
@@ -112,25 +115,25 @@ class Factor:
         for j in range(width):
             self.noise[j] = PRECISION * sums[at(j, j, width)].hi
             for k in range(j, width):
-                set_split(self.upper + 2 * j * stride + k, stride, sums[at(j, k, width)])
+                set_split(self.upper + k, j, stride, sums[at(j, k, width)])
         self.rank = 0
         for j in range(width):
             strip: p_double = self.upper + 2 * j * stride
             row: Pairs = self.cells + at(j, j, width)
-            row[0] = get_split(strip + j, stride)
+            row[0] = get_split(strip + j, 0, stride)
             if not row[0].hi > max(self.noise[j], least_pivot()) or (j == 0 and not intercept):
                 memset(row, 0, (width - j) * cython.sizeof(Pair))
                 memset(strip, 0, stride * cython.sizeof(Pair))
                 continue
             self.rank += j < width - 1
             for k in range(j + 1, width):
-                row[k - j] = over(get_split(strip + k, stride), row[0])
+                row[k - j] = over(get_split(strip + k, 0, stride), row[0])
             for k in range(j + 1, width):
                 later: p_double = self.upper + 2 * k * stride
                 _combine(later, later, negated(row[k - j]), strip, stride, k)
                 self.noise[k] += row[k - j].hi * (row[k - j].hi * self.noise[j])
             for k in range(j & -4, width):
-                set_split(strip + k, stride, row[k - j] if k > j else exact(0))
+                set_split(strip + k, 0, stride, row[k - j] if k > j else exact(0))
         self.solved = self.is_swept = self.has_moved = False
         self.patience = 256 + 8 * width
 
@@ -143,16 +146,16 @@ class Factor:
         stride: Py_ssize_t = self.stride
         rest: p_double = self.rests
         for k in range(stride):
-            set_split(rest + k, stride, self.work[k] if k < terms else exact(0))
+            set_split(rest + k, 0, stride, self.work[k] if k < terms else exact(0))
         for j in range(terms):
-            self.leads[j] = get_split(rest + j, stride)
+            self.leads[j] = get_split(rest + j, 0, stride)
             _combine(
                 rest + 2 * stride, rest, negated(self.leads[j]), self.upper + 2 * j * stride, stride, j + 1
             )
             rest += 2 * stride
         memcpy(self.swept, self.work, terms * cython.sizeof(Pair))
         self.is_swept = True
-        return get_split(rest + terms, stride)
+        return get_split(rest + terms, 0, stride)
 
     def absorb(self, row: Pairs, w: double) -> cython.void:
         """Follows the record by one row in O(p²), with Givens rotations free of square roots."""
@@ -171,10 +174,13 @@ class Factor:
         for j in range(width - 1):
             rest: p_double = self.rests + 2 * (j + 1) * stride
             set_split(
-                rest + width - 1, stride, plus(get_split(rest + width - 1, stride), self.work[width - 1])
+                rest + width - 1,
+                0,
+                stride,
+                plus(get_split(rest + width - 1, 0, stride), self.work[width - 1]),
             )
             for k in range((j + 1) & -4, j + 1):
-                set_split(rest + k, stride, exact(0))
+                set_split(rest + k, 0, stride, exact(0))
         for j in range(width - 1):
             strip: p_double = self.upper + 2 * j * stride
             _combine(strip, strip, gains[j], self.rests + 2 * (j + 1) * stride, stride, j + 1)
@@ -224,7 +230,7 @@ class Factor:
         for j in range(terms if self.has_moved else 0):
             row: Pairs = self.cells + at(j, j, terms + 1)
             for k in range(j + 1, terms + 1):
-                row[k - j] = get_split(self.upper + 2 * j * self.stride + k, self.stride)
+                row[k - j] = get_split(self.upper + k, j, self.stride)
         self.has_moved = False
         if not self.solved:
             for j in range(terms):

@@ -128,9 +128,8 @@ class Fading(Clocked):
     def _decay(self) -> tuple[float, float]:
         """The stored factor of a row that is new right now, and the sum of the squared factors."""
         now: Pair = self.latest if self.timed else exact(self.record.n - 1)
-        return exp2(min(max(minus(now, self.horizon).hi / self.span, -400), 400)) if self.factors[
-            0
-        ] else 1, self.factors[1]
+        ahead: double = min(max(minus(now, self.horizon).hi / self.span, -400), 400)
+        return exp2(ahead) if self.factors[0] else 1, self.factors[1]
 
     def _absorb(self, other: Fading) -> None:
         spare: Fading = cython.cast(Fading, self.spawn())

@@ -66,10 +66,10 @@ cdef inline Pair over(Pair a, Pair b) noexcept nogil:
 cdef inline double rounded(Pair a) noexcept nogil:
     return a.hi + a.lo
 
-# Loops vectorise best where the high halves lie side by side, and the low ones `gap` doubles further on.
-cdef inline Pair get_split(const double* high, Py_ssize_t gap) noexcept nogil:
-    return pair(high[0], high[gap])
+# Loops vectorise best over strips: `gap` high halves side by side, then as many low ones, then the next strip.
+cdef inline Pair get_split(const double* lane, Py_ssize_t strip, Py_ssize_t gap) noexcept nogil:
+    return pair(lane[2 * strip * gap], lane[(2 * strip + 1) * gap])
 
-cdef inline void set_split(double* high, Py_ssize_t gap, Pair value) noexcept nogil:
-    high[0] = value.hi
-    high[gap] = value.lo
+cdef inline void set_split(double* lane, Py_ssize_t strip, Py_ssize_t gap, Pair value) noexcept nogil:
+    lane[2 * strip * gap] = value.hi
+    lane[(2 * strip + 1) * gap] = value.lo

@@ -36,39 +36,33 @@ CELLS = cython.declare(cython.const[Py_ssize_t], 80)  # x and y of all lanes
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _get(lane: p_double, which: Py_ssize_t) -> Pair:
-    return get_split(lane + 2 * which * PITCH, PITCH)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _set(lane: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
-    set_split(lane + 2 * which * PITCH, PITCH, value)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def _add(sums: p_double, row: p_double, origin: p_double, has_lo: bint) -> cython.void:
     """Each stage is a loop of its own, since the processor overlaps only short ones."""
     deviations = cython.declare(double[80])
     for j in range(2):
         if has_lo:
             for k in range(LANES):
-                _set(deviations + k, j, minus(_get(row + k, j), _get(origin + k, j)))
+                set_split(
+                    deviations + k,
+                    j,
+                    PITCH,
+                    minus(get_split(row + k, j, PITCH), get_split(origin + k, j, PITCH)),
+                )
         else:
             for k in range(LANES):
-                _set(deviations + k, j, two_sum(_get(row + k, j).hi, -_get(origin + k, j).hi))
+                set_split(
+                    deviations + k,
+                    j,
+                    PITCH,
+                    two_sum(get_split(row + k, j, PITCH).hi, -get_split(origin + k, j, PITCH).hi),
+                )
     for k in range(LANES):
-        x: Pair = _get(deviations + k, 0)
-        y: Pair = _get(deviations + k, 1)
-        _set(sums + k, 0, plus(_get(sums + k, 0), x))
-        _set(sums + k, 1, plus(_get(sums + k, 1), y))
-        _set(sums + k, 2, plus(_get(sums + k, 2), times(x, x)))
-        _set(sums + k, 3, plus(_get(sums + k, 3), times(x, y)))
+        x: Pair = get_split(deviations + k, 0, PITCH)
+        y: Pair = get_split(deviations + k, 1, PITCH)
+        set_split(sums + k, 0, PITCH, plus(get_split(sums + k, 0, PITCH), x))
+        set_split(sums + k, 1, PITCH, plus(get_split(sums + k, 1, PITCH), y))
+        set_split(sums + k, 2, PITCH, plus(get_split(sums + k, 2, PITCH), times(x, x)))
+        set_split(sums + k, 3, PITCH, plus(get_split(sums + k, 3, PITCH), times(x, y)))
 
 
 @cython.cfunc
@@ -101,21 +95,31 @@ def _lanes(
             prefetch(ahead[j] + 128 * step)
             prefetch(ahead[j] + 128 * step + 64)
             for k in range(LANES):
-                _set(totals + k, j, plus(_get(front + k, j), _get(sums + k, j)))
+                set_split(
+                    totals + k, j, PITCH, plus(get_split(front + k, j, PITCH), get_split(sums + k, j, PITCH))
+                )
         for k in range(LANES):
             at: p_double = totals + k
-            line: Line = line_through(exact(span), _get(at, 0), _get(at, 1), _get(at, 2), _get(at, 3))
-            _set(at, 0, line.mean_x)
-            _set(at, 1, line.mean_y)
-            _set(at, 2, line.slope)
+            line: Line = line_through(
+                exact(span),
+                get_split(at, 0, PITCH),
+                get_split(at, 1, PITCH),
+                get_split(at, 2, PITCH),
+                get_split(at, 3, PITCH),
+            )
+            set_split(at, 0, PITCH, line.mean_x)
+            set_split(at, 1, PITCH, line.mean_y)
+            set_split(at, 2, PITCH, line.slope)
         for k in range(LANES):
             line.mean_x, line.mean_y, line.slope = (
-                _get(totals + k, 0),
-                _get(totals + k, 1),
-                _get(totals + k, 2),
+                get_split(totals + k, 0, PITCH),
+                get_split(totals + k, 1, PITCH),
+                get_split(totals + k, 2, PITCH),
             )
             lines[k] = rounded(scaled(line.slope, unit))
-            lines[LANES + k] = height(line, _get(origin + k, 0), _get(origin + k, 1), exact(0)).hi
+            lines[LANES + k] = height(
+                line, get_split(origin + k, 0, PITCH), get_split(origin + k, 1, PITCH), exact(0)
+            ).hi
         memcpy(front, lines, 2 * LANES * cython.sizeof(double))
         _add(sums, cells + step * CELLS + 1, origin, has_lo)
 

@@ -33,22 +33,6 @@ BLOCK = cython.declare(cython.const[Py_ssize_t], 64)
 
 
 @cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _kept(kept: p_double, which: Py_ssize_t) -> Pair:
-    return get_split(kept + 2 * which * BLOCK, BLOCK)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _keep(kept: p_double, which: Py_ssize_t, value: Pair) -> cython.void:
-    set_split(kept + 2 * which * BLOCK, BLOCK, value)
-
-
-@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def _solve(
@@ -57,9 +41,15 @@ def _solve(
     lines = cython.declare(double[128])
     for i in range(count):
         at: p_double = kept + i
-        line: Line = line_through(_kept(at, 2), _kept(at, 3), _kept(at, 4), _kept(at, 5), _kept(at, 6))
+        line: Line = line_through(
+            get_split(at, 2, BLOCK),
+            get_split(at, 3, BLOCK),
+            get_split(at, 4, BLOCK),
+            get_split(at, 5, BLOCK),
+            get_split(at, 6, BLOCK),
+        )
         lines[i] = rounded(scaled(line.slope, unit))
-        lines[BLOCK + i] = height(line, _kept(at, 0), _kept(at, 1), exact(0)).hi
+        lines[BLOCK + i] = height(line, get_split(at, 0, BLOCK), get_split(at, 1, BLOCK), exact(0)).hi
     for i in range(count):
         slopes[i] = lines[i]
         intercepts[i] = lines[BLOCK + i]
@@ -117,9 +107,9 @@ def _step(
         return False
     record = model.current()
     for j in range(2):
-        _keep(kept, j, origin_of(record)[j])
+        set_split(kept, j, BLOCK, origin_of(record)[j])
     for j in range(5):
-        _keep(kept, 2 + j, sums_of(record, cython.address(model.shape))[j])
+        set_split(kept, 2 + j, BLOCK, sums_of(record, cython.address(model.shape))[j])
     if more:
         _statistics(model, 1e9 if model.x_is_time else 1, more, step)
     return True

@@ -43,8 +43,9 @@ class Accumulator(Sums, Surface):
             part: Accumulator = self._spawn()
             if is_direct:
                 part._add_floats(xs[start:stop], ys[start:stop])
-            for batch in () if is_direct else arrays.batches(start, stop):
-                part.add(batch)
+            else:
+                for batch in arrays.batches(start, stop):
+                    part.add(batch)
             return part
 
         total, *others = across_cores(accumulate, arrays.size, arrays.step)

@@ -126,10 +126,7 @@ def _warmed(prototype: Surface, arrays: Arrays, stop: int, stats: bool) -> Surfa
     while True:
         model, start = prototype.blank(), max(0, stop - reach)
         for batch in arrays.batches(start, stop):
-            if is_window:
-                model.add(batch)
-            else:  # the same rows, without the GIL
-                model._trace(batch, stats)
+            model._trace(batch, stats)
         is_enough = (
             2 * (model.n + model.missing) < reach if is_window else model.n > _NO_TRACE_LEFT * model.spec.span
         )

@@ -110,7 +110,8 @@ def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
     prototype._configure(spec)
     prototype.options.update(header["options"])
     prototype.notes.update(header["notes"])
-    prototype.fit()  # refuses options that no model can have
+    if prototype.options:
+        prototype.fit()  # refuses options that no model can have
     own, *chosen = header["times_of"]
     variants = [(tuple(map(bool, times)), bool(settled)) for times, settled in header["times"]]
     lengths = np.frombuffer(payload, "<i8", len(chosen)).tolist()
