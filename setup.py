@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 # Double-double arithmetic needs each operation rounded as written: no contraction, never -ffast-math.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wno-unused"]
 USE_AVX2 = platform.machine() == "x86_64" and not os.environ.get("STREAMFIT_BASELINE")
-GAIN_FROM_AVX512 = ("blocks", "extremes", "plain", "splitter", "sweeping", "widen")
+GAIN_FROM_AVX512 = ("add_bulk", "min_max", "number_fast", "cell_bounds", "rolling_simd", "exact_integers")
 
 
 def supports(*features: str) -> str:
@@ -59,7 +59,7 @@ class BuildBesideSources(build_ext):
 
 
 modules = cythonize(
-    [extension(source) for source in sorted(Path("streamfit/_kernel").glob("[!_]*.py"))],
+    [extension(source) for source in sorted(Path("streamfit/_kernel").rglob("[!_]*.py"))],
     build_dir="build",
     compiler_directives={
         "language_level": 3,

@@ -30,36 +30,36 @@ __all__ = [
 
 _HOMES: dict[str, str] = {
     "Accumulator": "models.accumulator",
-    "ConvergenceError": "inference.marquardt",
+    "ConvergenceError": "inference.nonlinear.marquardt",
     "Decay": "models.forgetting",
     "Fit": "inference.fit",
     "Groups": "models.groups",
     "Window": "models.forgetting",
-    "curve": "pipeline.curve",
+    "curve": "commands.curve",
     "dumps": "models.state",
-    "fit": "pipeline.fitting",
+    "fit": "commands.fit",
     "load": "storage",
     "loads": "models.state",
-    "plot": "pipeline.pictures",
+    "plot": "commands.plot",
     "rolling": "models.rolling",
     "save": "storage",
-    "watch": "pipeline.live.watch",
+    "watch": "live.watch",
 }
 
 if TYPE_CHECKING:
     from streamfit import river as river
     from streamfit import sklearn as sklearn
+    from streamfit.commands.curve import curve
+    from streamfit.commands.fit import fit
+    from streamfit.commands.plot import plot
     from streamfit.inference.fit import Fit
-    from streamfit.inference.marquardt import ConvergenceError
+    from streamfit.inference.nonlinear.marquardt import ConvergenceError
+    from streamfit.live.watch import watch
     from streamfit.models.accumulator import Accumulator
     from streamfit.models.forgetting import Decay, Window
     from streamfit.models.groups import Groups
     from streamfit.models.rolling import rolling
     from streamfit.models.state import dumps, loads
-    from streamfit.pipeline.curve import curve
-    from streamfit.pipeline.fitting import fit
-    from streamfit.pipeline.live.watch import watch
-    from streamfit.pipeline.pictures import plot
     from streamfit.storage import load, save
 else:
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.moments import NANOSECONDS, read_all, ticks_of
-from streamfit._kernel.widen import widen
+from streamfit._kernel.columns.exact_integers import widen
+from streamfit._kernel.columns.python_values import NANOSECONDS, read_all, ticks_of
 from streamfit.batch import Column
 from streamfit.errors import KindError, UsageError
 

@@ -10,14 +10,14 @@ import numpy as np
 from river import base
 from river.utils import dataframe, pretty
 
-from streamfit._kernel.learner import Learner, named_error
+from streamfit._kernel.models.dict_rows import Learner, named_error
 from streamfit.arrays import as_column
 from streamfit.batch import Column
 from streamfit.errors import KindError, UsageError
 from streamfit.inference.fit import Fit
+from streamfit.models.methods import ModelBase
 from streamfit.models.rolling import model_for
 from streamfit.models.spec import Span
-from streamfit.models.surface import Surface
 from streamfit.models.widening import columns_in_use, widened
 from streamfit.terminal import printable
 
@@ -53,7 +53,7 @@ class LinearRegression(Learner, base.Regressor):
         self.window, self.half_life, self.time_unit = window, half_life, time_unit
         self._adopt(widened(model_for(window, half_life, time_unit=time_unit), (), (), ()), ())
 
-    def _widened(self, times: Mapping[Hashable, bool]) -> tuple[Surface, list[Hashable]]:
+    def _widened(self, times: Mapping[Hashable, bool]) -> tuple[ModelBase, list[Hashable]]:
         """A model with a column for each of these keys too, and its keys. `times` tells which are times."""
         model, columns = self._model, self._columns
         known = zip(columns, model.times, columns_in_use(model), strict=True)

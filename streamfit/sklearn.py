@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfit._kernel.solution import Solution
+from streamfit._kernel.models.solve import Solution
 from streamfit.batch import Column, Floats
 from streamfit.errors import DataError, MissingPackageError, UsageError
 from streamfit.inference.fit import Fit

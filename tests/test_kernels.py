@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamfit
 
-KERNELS = sorted(Path(streamfit.__file__).parent.glob("_kernel/*.py"))
+KERNELS = sorted(Path(streamfit.__file__).parent.glob("_kernel/**/*.py"))
 
 
 def test_no_comprehension_at_the_top_of_a_kernel():

@@ -11,11 +11,11 @@ import numpy as np
 
 import streamfit
 from fuzzing import inputs
-from streamfit.formats.delimited import Decoder
-from streamfit.formats.layout import detect_layout
-from streamfit.formats.request import request_of
+from streamfit.engine import plan
+from streamfit.formats.detect.layout import detect_layout
+from streamfit.formats.text.delimited import Decoder
 from streamfit.models.state import MAGIC
-from streamfit.pipeline import plan
+from streamfit.options import request_of
 
 plan.SMALLEST_PART = 200  # so that threads split even these small files
 

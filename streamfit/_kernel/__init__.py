@@ -1,6 +1,7 @@
 """Loops compiled by Cython. They exist only in compiled form: there is no slow twin."""
 
 import os
+from collections.abc import MutableSequence
 from importlib.util import find_spec
 
 if str(getattr(find_spec("streamfit._kernel.processor"), "origin", "")).endswith(".py"):
@@ -17,5 +18,8 @@ if not is_fit():
         "`STREAMFIT_BASELINE=1 python -m pip install --force-reinstall --no-deps .` in a fresh checkout."
     )
 
-if is_wide() and os.environ.get("STREAMFIT_AVX512") != "0":
-    __path__.insert(0, os.path.join(__path__[0], "avx512"))
+
+def prefer_avx512(path: MutableSequence[str]) -> None:
+    """Has a package look first for the second builds of its hottest modules, where those can run."""
+    if is_wide() and os.environ.get("STREAMFIT_AVX512") != "0":
+        path.insert(0, os.path.join(path[0], "avx512"))

@@ -4,7 +4,7 @@ import click
 
 from streamfit.cli import options as o
 from streamfit.cli.output import report
-from streamfit.formats.request import Request
+from streamfit.options import Reading
 
 
 @click.command(
@@ -36,12 +36,12 @@ from streamfit.formats.request import Request
 )
 @o.threads
 def command(
-    files: tuple[str, ...], request: Request, start: tuple[str, ...], as_json: bool, **options: Any
+    files: tuple[str, ...], request: Reading, start: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
     """Fit a nonlinear model to files of any size.
 
     The input is parsed once and kept in temporary files, so - for standard input works too.
     """
-    from streamfit.pipeline.curve import curve_request
+    from streamfit.commands.curve import curve_request
 
     report(curve_request(files, request, start=",".join(start), progress=True, **options), as_json)

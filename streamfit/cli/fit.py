@@ -4,7 +4,7 @@ import click
 
 from streamfit.cli import options as o
 from streamfit.cli.output import report
-from streamfit.formats.request import Request
+from streamfit.options import Reading
 
 
 @click.command(
@@ -34,12 +34,12 @@ from streamfit.formats.request import Request
 @click.option("--plot", metavar="PICTURE", help="Draw the data and the fit, as .png, .svg or .pdf.")
 @o.threads
 @click.option("--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler.")
-def command(files: tuple[str, ...], request: Request, as_json: bool, **options: Any) -> None:
+def command(files: tuple[str, ...], request: Reading, as_json: bool, **options: Any) -> None:
     """Fit a line to files of any size, in one pass.
 
     FILE is a path, a glob, a URL or - for standard input: delimited text, JSON, line protocol, Parquet,
     Arrow, .npy or a workbook, compressed or not.
     """
-    from streamfit.pipeline.fitting import fit_request
+    from streamfit.commands.fit import fit_request
 
     report(fit_request(files, request, progress=True, **options), as_json)

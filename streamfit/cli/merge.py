@@ -10,7 +10,7 @@ from streamfit.cli import options as o
 )
 def command(states: tuple[str, ...], output: str) -> None:
     """Join saved states into the state of all their rows."""
-    from streamfit.pipeline.states import merge_states
+    from streamfit.commands.merge import merge_states
 
     merge_states(states, output)
     click.echo(

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from streamfit.formats.request import FORMATS, Request
 from streamfit.limits import MAX_DEGREE
+from streamfit.options import FORMATS, Reading
 
 Command = Callable[..., Any]
 
@@ -103,8 +103,8 @@ def reading(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_request(**given: Any) -> Any:
-        asked = {f.name: given.pop(f.name) for f in dataclasses.fields(Request) if f.name in given}
-        return command(request=Request(**asked), **given)
+        asked = {f.name: given.pop(f.name) for f in dataclasses.fields(Reading) if f.name in given}
+        return command(request=Reading(**asked), **given)
 
     wrapped: Command = with_request
     for option in reversed(_READING):

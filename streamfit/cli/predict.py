@@ -4,7 +4,7 @@ import click
 
 from streamfit.cli import options as o
 from streamfit.errors import DataError
-from streamfit.formats.request import Request
+from streamfit.options import Reading
 from streamfit.terminal import json_line, printable
 
 
@@ -42,7 +42,7 @@ def command(
     as_json: bool,
     output: str | None,
     bare: bool,
-    request: Request,
+    request: Reading,
 ) -> None:
     """Apply a saved fit: at an x, backwards from a y, or to every row of a file.
 
@@ -52,7 +52,7 @@ def command(
         raise click.UsageError("give one of FILE, --at and --solve")
     if output and (as_json or not files):
         raise click.UsageError("-o is for the rows of a FILE, without --json")
-    from streamfit.pipeline.predict import Predictor
+    from streamfit.commands.predict import Predictor
 
     predictor = Predictor(state, dataclasses.replace(request, keep_others=not bare), level, interval)
     if files:

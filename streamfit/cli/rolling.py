@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from streamfit.cli import options as o
-from streamfit.formats.request import Request
+from streamfit.options import Reading
 from streamfit.terminal import printable
 
 
@@ -18,11 +18,11 @@ from streamfit.terminal import printable
 @o.per
 @click.option("--stats", is_flag=True, help="Add R², standard errors and the one-step-ahead residual.")
 @click.option("-o", "--output", metavar="OUT", help="A .csv or .parquet file.  [default: standard output]")
-def command(files: tuple[str, ...], request: Request, expanding: bool, **options: Any) -> None:
+def command(files: tuple[str, ...], request: Reading, expanding: bool, **options: Any) -> None:
     """Write the fit of a moving window for every row."""
     if expanding == (options["window"] is not None or options["half_life"] is not None):
         raise click.UsageError("give one of --window, --half-life and --expanding")
-    from streamfit.pipeline.rolling import write_rolling
+    from streamfit.commands.rolling import write_rolling
 
     for line in write_rolling(files, request, **options):
         click.echo(printable(line), err=True)

@@ -17,7 +17,7 @@ def command(state: str, as_json: bool, **choices: Any) -> None:
 
     It is the fit that was reported when the state was saved, but for the options given here.
     """
-    from streamfit.pipeline.results import fits_of
+    from streamfit.engine.results import fits_of
     from streamfit.storage import load
 
     report(

@@ -13,8 +13,8 @@ import click
 
 from streamfit.cli import options as o
 from streamfit.errors import DataError
-from streamfit.formats.request import Request
 from streamfit.limits import MAX_CONNECTIONS
+from streamfit.options import Reading
 
 
 @click.command(
@@ -52,7 +52,7 @@ from streamfit.limits import MAX_CONNECTIONS
 @o.as_json
 @o.reading
 def command(
-    sources: tuple[str, ...], request: Request, http: str | None, as_json: bool, **options: Any
+    sources: tuple[str, ...], request: Reading, http: str | None, as_json: bool, **options: Any
 ) -> None:
     """Fit live feeds as they arrive.
 
@@ -64,7 +64,7 @@ def command(
     """
     with ExitStack() as stack:
         signals = _Signals(stack)
-        from streamfit.pipeline.live.watch import watch
+        from streamfit.live.watch import watch
         from streamfit.views.feed import display
         from streamfit.views.phrases import summary_text
 

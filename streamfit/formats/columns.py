@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamfit.errors import UsageError
-from streamfit.formats.request import Request
+from streamfit.options import Reading
 
 _MOST_LISTED = 60
 
@@ -44,7 +44,7 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def choose(request: Request, names: Sequence[str]) -> Choice:
+def choose(request: Reading, names: Sequence[str]) -> Choice:
     """Finds all that `request` asks for. `names` has an entry for each column, empty where it has no name."""
     x = tuple(find(wanted, names) for wanted in request.x)
     y = None if request.y is None else find(request.y, names)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfit._kernel.extremes import extremes
+from streamfit._kernel.columns.min_max import extremes
 from streamfit.batch import Batch, Column
-from streamfit.formats.cells import CellReader, KeyReader, Rule
 from streamfit.formats.columns import Choice
-from streamfit.formats.request import Request
-from streamfit.formats.rules import infer_rule
+from streamfit.formats.detect.rules import infer_rule
+from streamfit.formats.text.cells import CellReader, KeyReader, Rule
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
+from streamfit.options import Reading
 
 Mask = NDArray[np.bool_]
 SAMPLE_ROWS = 1000
@@ -78,7 +78,7 @@ class Recipe:
 
 def learn_recipe(
     choice: Choice,
-    requests: Sequence[Request | bool],
+    requests: Sequence[Reading | bool],
     chunks: Iterable[Sequence[Texts | Column]],
     whole: bool,
 ) -> Recipe:
@@ -88,12 +88,12 @@ def learn_recipe(
     `whole` says that the chunks run to the end of the input.
     """
 
-    def infer(place: int, request: Request, sample: list[str]) -> Rule:
+    def infer(place: int, request: Reading, sample: list[str]) -> Rule:
         pick = choice.numbers[place]
         clock = (place == 0 and bool(choice.x)) or pick.name == "time"
         return infer_rule(sample, request, name=pick.name, clock=clock, joined=len(pick.positions) > 1)
 
-    unsettled = {place: request for place, request in enumerate(requests) if isinstance(request, Request)}
+    unsettled = {place: request for place, request in enumerate(requests) if isinstance(request, Reading)}
     rules: dict[int, Rule] = {}
     for chunk in chunks if unsettled else ():
         for place, request in list(unsettled.items()):

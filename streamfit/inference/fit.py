@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamfit._kernel.moments import NANOSECONDS
+from streamfit._kernel.columns.python_values import NANOSECONDS
 from streamfit.arrays import as_column, features_of, is_one_row, sized
 from streamfit.batch import Column, Floats
 from streamfit.errors import NotALineError, UsageError
-from streamfit.inference.report import as_html, as_text
 from streamfit.inference.terms import SECONDS_PER, Term, critical_t, special
+from streamfit.views.report import as_html, as_text
 
 
 class Surface(Protocol):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamfit._kernel.sums import Sums
+from streamfit._kernel.models.accumulator import Sums
+from streamfit.models.methods import Arrays, ModelBase
 from streamfit.models.spec import checked_spec, feature_names
-from streamfit.models.surface import Arrays, Surface
 from streamfit.threads import across_cores
 
 
-class Accumulator(Sums, Surface):
+class Accumulator(Sums, ModelBase):
     """Running sums for least squares, in constant memory.
 
     >>> acc = Accumulator()

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from streamfit._kernel.fading import Fading
-from streamfit._kernel.sliding import Sliding
+from streamfit._kernel.models.decay import Fading
+from streamfit._kernel.models.window import Sliding
 from streamfit.errors import UsageError
+from streamfit.models.methods import ModelBase
 from streamfit.models.spec import Span, Spec, feature_names, parse_span
-from streamfit.models.surface import Surface
 
 
-class Window(Sliding, Surface):
+class Window(Sliding, ModelBase):
     """The fit of the last so many rows, or of the rows less than a duration older than the latest.
 
     >>> window = Window(2)
@@ -37,7 +37,7 @@ class Window(Sliding, Surface):
         self._configure(Spec(feature_names(features), degree, target, time_unit, size, timed))
 
 
-class Decay(Fading, Surface):
+class Decay(Fading, ModelBase):
     """A fit in which a row's weight halves with each half-life: so many rows, or a duration.
 
     >>> decay = Decay("5s")

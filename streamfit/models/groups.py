@@ -8,20 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfit._kernel.routing import fill_slots, number_keys, route
-from streamfit._kernel.tracing import trace
+from streamfit._kernel.models.groups import fill_slots, number_keys, route
+from streamfit._kernel.models.rolling import trace
 from streamfit.arrays import as_column, rows_of, sized
 from streamfit.batch import Batch
 from streamfit.errors import DataError, KindError, StateError, UsageError
 from streamfit.inference.fit import Fit
-from streamfit.inference.least_squares import least_squares
+from streamfit.inference.linear.least_squares import least_squares
 from streamfit.limits import MAX_GROUPS
 from streamfit.models.accumulator import Accumulator
+from streamfit.models.methods import Arrays, ModelBase, Rolling, merged_notes, reduced
 from streamfit.models.spec import Span, parse_span
-from streamfit.models.surface import Arrays, Rolling, Surface, merged_notes, reduced
 
 
-class Groups(MutableMapping[Any, Surface]):
+class Groups(MutableMapping[Any, ModelBase]):
     """A mapping from each key to a model of its own, with the settings of `prototype`.
 
     Past `max_keys`, the key that has gone longest without a row is evicted. So is a key without a row
@@ -34,9 +34,9 @@ class Groups(MutableMapping[Any, Surface]):
     """
 
     def __init__(
-        self, prototype: Surface | None = None, max_keys: int | None = None, idle: Span | None = None
+        self, prototype: ModelBase | None = None, max_keys: int | None = None, idle: Span | None = None
     ) -> None:
-        if not isinstance(prototype, Surface | None):
+        if not isinstance(prototype, ModelBase | None):
             raise KindError("Groups takes a model to copy for each key, such as Window(100)")
         if max_keys is not None and not 1 <= max_keys <= MAX_GROUPS:
             raise UsageError(f"max_keys must be from 1 to {MAX_GROUPS:,}, not {max_keys}")
@@ -44,12 +44,12 @@ class Groups(MutableMapping[Any, Surface]):
         self.max_keys = max_keys
         self.idle = None if idle is None else parse_span(idle)
         self.evicted = 0
-        self._members: dict[Any, Surface] = {}
+        self._members: dict[Any, ModelBase] = {}
         self._seen: OrderedDict[Any, float] = OrderedDict()  # the stalest first
         self._recent: list[float] = []
         self._clock = -math.inf
         self._keys: Sequence[Hashable] = ()
-        self._slots: list[Surface | None] = []
+        self._slots: list[ModelBase | None] = []
         self._lock = threading.RLock()
 
     @property
@@ -229,10 +229,10 @@ class Groups(MutableMapping[Any, Surface]):
         total.merge(other)
         return total
 
-    def __getitem__(self, key: Hashable) -> Surface:
+    def __getitem__(self, key: Hashable) -> ModelBase:
         return self._members[key]
 
-    def __setitem__(self, key: Hashable, model: Surface) -> None:
+    def __setitem__(self, key: Hashable, model: ModelBase) -> None:
         ours, theirs = self.prototype.spec, getattr(model, "spec", None)
         if (
             type(model) is not type(self.prototype)

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.sweeping import sweep
-from streamfit._kernel.tracing import trace
+from streamfit._kernel.models.rolling import trace
+from streamfit._kernel.models.rolling_simd import sweep
 from streamfit.batch import Floats
 from streamfit.errors import RowError, UsageError
 from streamfit.limits import MAX_MAGNITUDE
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Decay, Window
+from streamfit.models.methods import Arrays, ModelBase, Rolling
 from streamfit.models.spec import Span
-from streamfit.models.surface import Arrays, Rolling, Surface
 from streamfit.threads import across_cores
 
 _LONGEST_SWEPT = 1 << 14  # a sweep keeps 2 kB for each row of the window
 _NO_TRACE_LEFT = 2048  # half-lives after which the largest weighted square is below the smallest double
 
 
-def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> Surface:
+def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> ModelBase:
     """A Window, a Decay or, with neither span, an Accumulator."""
     if window is not None and half_life is not None:
         raise UsageError("give a window or a half-life, not both")
@@ -54,7 +54,7 @@ def rolling(
     if isinstance(prototype, Window) and w is None and not stats and _sweep(prototype, arrays, results):
         return Rolling(*results)
 
-    def run(model: Surface, start: int, stop: int) -> Surface:
+    def run(model: ModelBase, start: int, stop: int) -> ModelBase:
         for batch in arrays.batches(start, stop):
             rows = model.hold(batch)
             try:
@@ -64,7 +64,7 @@ def rolling(
             start += batch.size
         return model
 
-    def run_stretch(start: int, stop: int) -> tuple[Any, int, int, Surface]:
+    def run_stretch(start: int, stop: int) -> tuple[Any, int, int, ModelBase]:
         """Starts from a guess at what the model holds by then."""
         try:
             model = _warmed(prototype, arrays, start, stats)
@@ -112,14 +112,14 @@ def _sweep(window: Window, arrays: Arrays, results: Floats) -> bool:
     return True
 
 
-def _shortest_stretch(model: Surface) -> int:
+def _shortest_stretch(model: ModelBase) -> int:
     """Rows can be shared among threads only where the earlier ones are forgotten for good."""
     if isinstance(model, Decay) and not model.spec.timed:
         return max(1 << 16, int(2 * _NO_TRACE_LEFT * model.span))
     return 1 << 16 if isinstance(model, Window) else sys.maxsize
 
 
-def _warmed(prototype: Surface, arrays: Arrays, stop: int, stats: bool) -> Surface:
+def _warmed(prototype: ModelBase, arrays: Arrays, stop: int, stats: bool) -> ModelBase:
     """A model of the rows before `stop`, from far enough back that the first of them are forgotten."""
     is_window = isinstance(prototype, Window)
     reach = 1024 if is_window else int(1.1 * _NO_TRACE_LEFT * prototype.spec.span) + 1
@@ -135,6 +135,6 @@ def _warmed(prototype: Surface, arrays: Arrays, stop: int, stats: bool) -> Surfa
         reach *= 4
 
 
-def _memory(model: Surface) -> Any:
+def _memory(model: ModelBase) -> Any:
     """What a window holds. A Decay's guess needs no check."""
     return model._rows() if isinstance(model, Window) else ()

@@ -10,7 +10,7 @@ from numbers import Real
 
 import numpy as np
 
-from streamfit._kernel.moments import NANOSECONDS
+from streamfit._kernel.columns.python_values import NANOSECONDS
 from streamfit.arrays import as_column
 from streamfit.errors import UsageError
 from streamfit.inference.terms import SECONDS_PER

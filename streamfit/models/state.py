@@ -19,13 +19,13 @@ from streamfit.errors import KindError, StateError
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Decay, Window
 from streamfit.models.groups import Groups
+from streamfit.models.methods import ModelBase
 from streamfit.models.spec import Spec, parse_span
-from streamfit.models.surface import Surface
 
 MAGIC = b"\x89streamfit\r\n"
 VERSION = 1
 _FRAME = struct.Struct("<II")
-_KINDS: dict[str, type[Surface]] = {"accumulator": Accumulator, "window": Window, "decay": Decay}
+_KINDS: dict[str, type[ModelBase]] = {"accumulator": Accumulator, "window": Window, "decay": Decay}
 
 
 def dumps(model: Any) -> bytes:
@@ -33,7 +33,7 @@ def dumps(model: Any) -> bytes:
     if isinstance(model, Groups):
         with model._lock:
             return _encode(model.prototype, list(model.values()), _group_settings(model))
-    if not isinstance(model, Surface):
+    if not isinstance(model, ModelBase):
         raise KindError(
             f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}"
         )
@@ -52,7 +52,7 @@ def _group_settings(groups: Groups) -> dict[str, Any]:
     }
 
 
-def _encode(prototype: Surface, models: list[Surface], groups: dict[str, Any] | None) -> bytes:
+def _encode(prototype: ModelBase, models: list[ModelBase], groups: dict[str, Any] | None) -> bytes:
     numbers = [model._export() for model in models]
     variants: dict[tuple[Any, ...], int] = {}
     chosen = [
@@ -101,7 +101,7 @@ def loads(data: bytes) -> Any:
         raise StateError(f"the state is damaged: {error}") from None
 
 
-def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
+def _decode(header: dict[str, Any], payload: memoryview) -> ModelBase | Groups:
     kind = _KINDS[header["kind"]]
     spec = Spec(**header["spec"] | {"names": tuple(header["spec"]["names"])})
     if kind is not Accumulator:
@@ -135,7 +135,7 @@ def _decode(header: dict[str, Any], payload: memoryview) -> Surface | Groups:
     return _groups(header["groups"], prototype, models)
 
 
-def _groups(settings: dict[str, Any], prototype: Surface, models: list[Surface]) -> Groups:
+def _groups(settings: dict[str, Any], prototype: ModelBase, models: list[ModelBase]) -> Groups:
     groups = Groups(prototype, settings["max_keys"])
     groups.prototype = prototype
     if settings["idle"] is not None:

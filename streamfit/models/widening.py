@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from streamfit.batch import Floats
 from streamfit.models.forgetting import Decay, Window
-from streamfit.models.surface import Surface
+from streamfit.models.methods import ModelBase
 
 _Indices = NDArray[np.intp]
 _CLOCK = 6  # numbers before the held rows; the last is their count
 _FACTORS = 4  # numbers between a Decay's held rows and its records
 
 
-def widened(model: Surface, names: Sequence[str], times: Sequence[bool], sources: Sequence[int]) -> Surface:
+def widened(
+    model: ModelBase, names: Sequence[str], times: Sequence[bool], sources: Sequence[int]
+) -> ModelBase:
     """`sources` gives, for each name, the model's column or -1. Columns that it leaves out are dropped."""
     result = type(model).__new__(type(model))
     result._configure(replace(model.spec, names=tuple(names)))
@@ -37,7 +39,7 @@ def widened(model: Surface, names: Sequence[str], times: Sequence[bool], sources
     return result
 
 
-def columns_in_use(model: Surface) -> list[bool]:
+def columns_in_use(model: ModelBase) -> list[bool]:
     """Only a window is ever done with a column: once it is zero in all the rows that are left."""
     if not isinstance(model, Window):
         return [True] * len(model.names)

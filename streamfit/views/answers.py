@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from streamfit.batch import Column
 from streamfit.inference.fit import Fit
-from streamfit.inference.report import moment, number
 from streamfit.terminal import json_line, printable
+from streamfit.views.report import moment, number
 
 
 class Answer(NamedTuple):

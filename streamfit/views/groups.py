@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamfit.inference.fit import Fit
-from streamfit.inference.report import number
 from streamfit.inference.terms import SECONDS_PER
 from streamfit.terminal import printable
+from streamfit.views.report import number
 
 _MEASURED_ROWS = 1000
 _DIGITS = re.compile(r"\d+")

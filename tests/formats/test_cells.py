@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from streamfit.errors import DataError
-from streamfit.formats.cells import CellReader, KeyReader, Rule
-from streamfit.formats.request import Request
-from streamfit.formats.rules import infer_rule
+from streamfit.formats.detect.rules import infer_rule
+from streamfit.formats.text.cells import CellReader, KeyReader, Rule
+from streamfit.options import Reading
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -25,7 +25,7 @@ def exact(column):
 
 
 def read(texts, sample=None, **options):
-    rule = infer_rule(sample or texts, Request(**options), "v", clock=True)
+    rule = infer_rule(sample or texts, Reading(**options), "v", clock=True)
     column, bad = CellReader(rule.narrowed(texts, last=True)).read(texts)
     return ["bad" if bad is not None and bad[i] else value for i, value in enumerate(exact(column))]
 
@@ -228,17 +228,17 @@ def test_impossible_times_are_bad(text):
 
 
 def test_the_date_order_stays_open_until_a_date_settles_it():
-    rule = infer_rule(["01/02/2024", "02/02/2024"], Request(), "day")
+    rule = infer_rule(["01/02/2024", "02/02/2024"], Reading(), "day")
     with pytest.raises(DataError, match="--date-order dmy or --date-order mdy"):
         CellReader(rule.narrowed(["03/02/2024"], last=True))
     assert rule.narrowed(["13/02/2024"]).date_order == "dmy"
     assert rule.narrowed(["02/13/2024"]).date_order == "mdy"
-    assert infer_rule(["01/02/2024"], Request(), "Date (MM/DD/YYYY)").date_order == "mdy"
+    assert infer_rule(["01/02/2024"], Reading(), "Date (MM/DD/YYYY)").date_order == "mdy"
 
 
 def test_two_digit_years_that_may_come_first_are_not_guessed():
-    assert infer_rule(["24/01/15", "24/01/16"], Request()).orders == ("dmy", "ymd")
-    assert infer_rule(["15/01/24", "16/01/24"], Request()).orders == ("dmy",)
+    assert infer_rule(["24/01/15", "24/01/16"], Reading()).orders == ("dmy", "ymd")
+    assert infer_rule(["15/01/24", "16/01/24"], Reading()).orders == ("dmy",)
 
 
 def test_times_of_day_are_seconds():
@@ -247,7 +247,7 @@ def test_times_of_day_are_seconds():
 
 
 def test_an_offset_outranks_the_time_zone():
-    rule = replace(infer_rule(["2024-07-01 12:00"], Request()), timezone="Europe/Berlin")
+    rule = replace(infer_rule(["2024-07-01 12:00"], Reading()), timezone="Europe/Berlin")
     column, _ = CellReader(rule).read(["2024-07-01 12:00", "2024-07-01 10:00Z"])
     assert exact(column) == [nanoseconds(datetime(2024, 7, 1, 10))] * 2
 

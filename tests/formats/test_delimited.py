@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from streamfit.errors import DataError
-from streamfit.formats.delimited import Decoder, RowError, settle_date_order
-from streamfit.formats.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
-from streamfit.formats.request import Request
-from streamfit.formats.separators import split
+from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
+from streamfit.formats.detect.separators import split
+from streamfit.formats.text.delimited import Decoder, LineError, settle_date_order
 from streamfit.limits import MAX_ROW_BYTES
+from streamfit.options import Reading
 
 POINTS = [(1, 20.5), (2, 21.25), (3, -4)]
 NOON = datetime(2024, 3, 15, 12, tzinfo=UTC).timestamp()
@@ -35,7 +35,7 @@ def drain(decoder, pieces):
 
 def decode(text, x=None, y=None, **options):
     data = text.encode() if isinstance(text, str) else text
-    request = Request(x=(x,) if x else (), y=y, **options)
+    request = Reading(x=(x,) if x else (), y=y, **options)
     layout = detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES)
     decoder = Decoder(pickle.loads(pickle.dumps(settle_date_order(layout, lambda: [data]))), "in.csv")
     return drain(decoder, [data]), decoder
@@ -202,15 +202,15 @@ def test_bad_input_is_named(text, message):
 
 
 def test_a_negative_weight_is_a_bad_row():
-    with pytest.raises(RowError, match=r"line 3: column 'w'.*negative") as caught:
+    with pytest.raises(LineError, match=r"line 3: column 'w'.*negative") as caught:
         decode("x,y,w\n1,2,1\n2,3,-1\n", weight="w")
     assert "line 13:" in str(pickle.loads(pickle.dumps(caught.value)).moved(10))
 
 
 @pytest.mark.parametrize("endless", [b"1" * 4096, b'3,"' + b"\n" * 4093], ids=["line", "quote"])
 def test_an_endless_row_is_refused(endless):
-    decoder = Decoder(detect_layout(b"x,y\n1,2\n", Request(skip_bad=True)))
-    with pytest.raises(RowError, match="line 3: the row is longer"):
+    decoder = Decoder(detect_layout(b"x,y\n1,2\n", Reading(skip_bad=True)))
+    with pytest.raises(LineError, match="line 3: the row is longer"):
         drain(decoder, [b"x,y\n1,2\n", endless, *[endless[-1000:]] * (MAX_ROW_BYTES // 900)])
     assert decoder.pending < MAX_ROW_BYTES + 2000
 
@@ -218,13 +218,13 @@ def test_an_endless_row_is_refused(endless):
 @pytest.mark.parametrize("text", [b"", b"x,y\n", b"# only\n# comments\n", b"x,y\n1,"])
 def test_a_sample_without_a_reading_says_so(text):
     with pytest.raises(NoRowsYet):
-        detect_layout(text, Request())
+        detect_layout(text, Reading())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_every_split_position(encoding):
     data = 'k,x,y\r\n"a\r\n""b""",1,25\r\n# c\ré,"2",3\r\n\r\né,3,4.5'.encode(encoding)
-    layout = detect_layout(data, Request(by=("k",)), complete=True)
+    layout = detect_layout(data, Reading(by=("k",)), complete=True)
     cuts = [[data[:cut], data[cut:]] for cut in range(len(data) + 1)]
     for pieces in [*cuts, [bytes([byte]) for byte in data]]:
         decoder = Decoder(layout)
@@ -233,18 +233,18 @@ def test_every_split_position(encoding):
 
 
 def test_a_range_tells_when_it_ends_inside_a_quote():
-    decoder = Decoder(detect_layout(b"x,y,n\n1,2,a\n", Request(x=("x",), y="y")), at_start=False)
+    decoder = Decoder(detect_layout(b"x,y,n\n1,2,a\n", Reading(x=("x",), y="y")), at_start=False)
     assert [batch.size for batch in decoder.feed(b'1,2,a\n2,3,"b\n')] == [1]
     assert decoder.pending
     assert drain(decoder, [b'9,9,c"\n']) == [(2, 3)]
 
 
 def test_a_live_decoder_goes_on_and_says_which_lines_it_kept():
-    decoder = Decoder(detect_layout(b"1,2\n", Request()), live=True)
+    decoder = Decoder(detect_layout(b"1,2\n", Reading()), live=True)
     (batch,) = decoder.feed(b'1,2\n2,"3\nhello\n4,5\n6\n')
     assert (batch.y.values.tolist(), decoder.row_lines.tolist()) == ([2, 5], [1, 4])
     assert decoder.take_rejected()[0] == [2, 5]
-    assert drain(Decoder(detect_layout(b"512\n", Request(), need_x=False)), [b"512\n7\n"]) == [(512,), (7,)]
+    assert drain(Decoder(detect_layout(b"512\n", Reading(), need_x=False)), [b"512\n7\n"]) == [(512,), (7,)]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -267,7 +267,7 @@ def test_random_tables_read_as_csv_and_float_read_them(seed):
 
     table = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))[1:]
     data = text.encode()
-    request = Request(x=(f"c{x}",), y=f"c{y}", by=(f"c{first}", f"c{second}"))
+    request = Reading(x=(f"c{x}",), y=f"c{y}", by=(f"c{first}", f"c{second}"))
     decoder = Decoder(detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES))
     cuts = [0, *sorted(rng.choices(range(len(data)), k=8)), None]
     rows = drain(decoder, [data[cuts[i] : cuts[i + 1]] for i in range(9)])
@@ -291,7 +291,7 @@ def test_random_bytes_give_rows_or_a_clear_error(seed):
 
 @pytest.mark.parametrize("by", [("k",), ("k", "x")])
 def test_keys_can_be_forgotten_between_batches(by):
-    decoder = Decoder(detect_layout(b"k,x,y\na,1,2\n", Request(x=("x",), y="y", by=by)), at_start=False)
+    decoder = Decoder(detect_layout(b"k,x,y\na,1,2\n", Reading(x=("x",), y="y", by=by)), at_start=False)
     first = drain(decoder, [b"a,1,2\nb,2,3\n"])
     decoder.keys.forget()
     assert drain(decoder, [b"b,2,3\n"]) == first[1:]
@@ -301,7 +301,7 @@ def test_keys_can_be_forgotten_between_batches(by):
 def test_held_rows_come_in_order_in_fewer_batches():
     data = b"".join(b"%d,%d\n" % (i, 2**60 + i if i == 50_000 else i) for i in range(70_000))
     blocks = [data[:10], *(data[at : at + 50_000] for at in range(10, len(data), 50_000))]
-    decoder = Decoder(detect_layout(b"1,2\n", Request()))
+    decoder = Decoder(detect_layout(b"1,2\n", Reading()))
     batches = [
         (batch.x[0].values.tolist(), 0 if batch.y.low is None else batch.y.low.sum())
         for batch in decoder.feed_all(blocks)

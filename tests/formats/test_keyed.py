@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import streamfit
-from streamfit.formats.keyed import KeyedDecoder, detect_keyed, dialect_of, fields_of
-from streamfit.formats.request import Request
+from streamfit.formats.text.keyed import KeyedDecoder, detect_keyed, dialect_of, fields_of
+from streamfit.options import Reading
 
 
 def rows_of(pieces, **asked):
     data = b"".join(pieces)
-    decoder = KeyedDecoder(detect_keyed(data, dialect_of(data), Request(**asked)))
+    decoder = KeyedDecoder(detect_keyed(data, dialect_of(data), Reading(**asked)))
     rows = []
     for batches in [*map(decoder.feed, pieces), decoder.finish()]:
         for batch in batches:

@@ -55,7 +55,7 @@ FRAMES = {
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr("streamfit.pipeline.plan.SMALLEST_PART", 1)
+    monkeypatch.setattr("streamfit.engine.plan.SMALLEST_PART", 1)
 
 
 def check(source):

@@ -6,7 +6,7 @@ import pytest
 
 from streamfit.batch import Column
 from streamfit.errors import UsageError
-from streamfit.formats.zones import LocalClock
+from streamfit.formats.text.zones import LocalClock
 
 
 def local(zone, seconds):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamfit import UsageError
-from streamfit.inference.curve import curve_maker
-from streamfit.inference.formula import FUNCTIONS
+from streamfit.expressions.formula import FUNCTIONS
+from streamfit.inference.nonlinear.curve import curve_maker
 
 X = np.array([0.3, 0.5, 0.9])
 

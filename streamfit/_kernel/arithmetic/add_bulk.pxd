@@ -1,0 +1,18 @@
+from streamfit._kernel.arithmetic.held_rows cimport Rows
+from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
+cdef struct Lane:  # one column of a block
+    double* hi
+    double* lo  # counts only where `has_lo` is set
+    bint has_lo
+
+ctypedef Lane* Lanes
+
+cdef struct Skipped:
+    Py_ssize_t missing
+    Py_ssize_t refused
+
+cdef Skipped add_rows(Record record, Rows rows, Shape* shape) except *

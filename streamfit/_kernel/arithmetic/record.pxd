@@ -1,0 +1,11 @@
+from streamfit._kernel.arithmetic.double_double cimport Pairs
+from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
+
+cdef void clear(Record record, Shape* shape) noexcept nogil
+cdef void move_origin(Record record, Pairs target, Shape* shape) noexcept nogil
+cdef void anchor(Record record, Pairs row, double w, Shape* shape) noexcept nogil
+cdef void add_row(Record result, Record record, Pairs row, double w, Shape* shape) noexcept nogil
+cdef void merge(Record result, Record a, Record b, Record spare, Shape* shape) noexcept nogil
+cdef void scale(Record record, double factor, Shape* shape) noexcept nogil
+cdef object pack(Record record, Shape* shape)
+cdef int unpack(Record record, const double[::1] numbers, Shape* shape) except -1

@@ -1,0 +1,170 @@
+# cython: infer_types=True
+"""Exponential forgetting. New rows get growing weights, and the sums are scaled down now and then.
+
+The scale is a power of two, so it is exact, and no rounding builds up however long the run. Since
+new rows outweigh old ones, the origin follows them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import bint, double
+from cython.cimports.libc.math import ceil, exp2
+from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.streamfit._kernel.arithmetic.double_double import (
+    Pair,
+    Pairs,
+    exact,
+    minus,
+    pair,
+    plus,
+    scaled,
+)
+from cython.cimports.streamfit._kernel.arithmetic.record import add_row, clear, merge, pack, scale, unpack
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, nth
+from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
+
+from streamfit.batch import Floats
+
+STEP = cython.declare(cython.const[double], 16)  # half-lives from one scaling to the next
+FORGOTTEN = cython.declare(cython.const[double], 960)  # half-lives after which no weight is left
+
+
+@cython.auto_pickle(False)
+@cython.cclass
+class Fading(Clocked):
+    record: Record
+    second: Record  # the same rows with squared factors
+    line_only: bint  # no intervals will be asked for, so `second` stays empty
+    form: cython.pointer[Shape]
+    horizon: Pair  # the time, or row number, at which a row's factor is 1
+    factors = cython.declare(double[2])  # the sums of the factors and of their squares
+
+    def __dealloc__(self) -> None:
+        free(self.record)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def setup(self) -> cython.int:
+        Clocked.setup(self)
+        self.form = cython.address(self.shape)
+        self.leap, self.confirmations = STEP * self.span, 2
+        free(self.record)
+        self.record = cython.cast(Record, malloc(2 * bytes_of(self.form)))
+        if not self.record:
+            raise MemoryError
+        self.second = nth(self.record, 1, self.form)
+        self.record.n = 0
+        self.restart()
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
+        self.tracing, self.line_only = True, not stats
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def restart(self) -> cython.void:
+        seen: double = self.record.n
+        clear(self.record, self.form)
+        clear(self.second, self.form)
+        self.record.n = seen
+        self.factors[0] = self.factors[1] = 0
+        self.changed(cython.NULL, 0)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def fade(self, half_lives: double) -> cython.void:
+        if not half_lives < FORGOTTEN:
+            self.restart()
+            return
+        factor: double = exp2(-half_lives)
+        scale(self.record, factor, self.form)
+        scale(self.second, factor * factor, self.form)
+        self.factors[0] *= factor
+        self.factors[1] *= factor * factor
+        self.changed(cython.NULL, 0)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def accept(self, row: Pairs, w: double, t: Pair) -> cython.void:
+        if not self.timed:
+            t = exact(self.record.n)
+        ahead: double = minus(t, self.horizon).hi / self.span
+        if ahead > 0 and self.factors[0]:
+            half_lives: double = STEP * ceil(ahead / STEP)
+            self.fade(half_lives)
+            self.horizon = plus(self.horizon, scaled(exact(self.span), half_lives))
+            ahead = minus(t, self.horizon).hi / self.span
+        if not self.factors[0]:
+            self.horizon, ahead = t, 0
+        factor: double = exp2(ahead)
+        add_row(self.record, self.record, row, w * factor, self.form)
+        if not self.line_only:
+            add_row(self.second, self.second, row, w * factor * factor, self.form)
+        self.factors[0] += factor
+        self.factors[1] += factor * factor
+        if self.factor is not None:
+            self.changed(row, w * factor)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def current(self) -> Record:
+        return self.record
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def squared(self) -> Record:
+        return self.second
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def mass(self) -> double:
+        return self.factors[0]
+
+    def _decay(self) -> tuple[float, float]:
+        """The stored factor of a row that is new right now, and the sum of the squared factors."""
+        now: Pair = self.latest if self.timed else exact(self.record.n - 1)
+        ahead: double = min(max(minus(now, self.horizon).hi / self.span, -400), 400)
+        return exp2(ahead) if self.factors[0] else 1, self.factors[1]
+
+    def _absorb(self, other: Fading) -> None:
+        spare: Fading = cython.cast(Fading, self.spawn())
+        self._absorb_clock(other)
+        ahead: double = minus(other.horizon, self.horizon).hi / self.span
+        if other.factors[0] and (ahead > 0 or not self.factors[0]):
+            self.fade(max(ahead, 0))
+            self.horizon = other.horizon
+        else:
+            other.fade(max(-ahead, 0))
+        merge(self.record, self.record, other.record, spare.record, self.form)
+        merge(self.second, self.second, other.second, spare.record, self.form)
+        for j in range(2):
+            self.factors[j] += other.factors[j]
+        self.changed(cython.NULL, 0)
+
+    def _export(self) -> Any:
+        head = [self.horizon.hi, self.horizon.lo, self.factors[0], self.factors[1]]
+        records = pack(self.record, self.form), pack(self.second, self.form)
+        return np.concatenate((self._export_clock(), head, *records))
+
+    def _restore(self, state: Floats) -> None:
+        state = self._restore_clock(state)
+        self.horizon = pair(state[0], state[1])
+        self.factors = state[2:4]
+        if min(state[2:4]) < 0:
+            raise ValueError("a sum of decay factors is negative")
+        record, second = np.split(state[4:], 2)
+        unpack(self.record, record, self.form)
+        unpack(self.second, second, self.form)

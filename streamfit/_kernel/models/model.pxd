@@ -1,0 +1,43 @@
+from streamfit._kernel.arithmetic.ldl cimport Factor
+from streamfit._kernel.arithmetic.double_double cimport Pair, Pairs
+from streamfit._kernel.arithmetic.held_rows cimport Rows, Verdict
+from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
+
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef* d_method
+    object new_method "PyDescr_NewMethod"(type owner, PyMethodDef* method)
+
+ctypedef PyMethodDescrObject* MethodDescriptor
+
+cdef class Model:
+    cdef Shape shape
+    cdef public object spec
+    cdef readonly tuple times
+    cdef public dict options
+    cdef dict _notes
+    cdef readonly long long missing
+    cdef bint settled, timed, x_is_time, failed
+    cdef double unit, most_x
+    cdef Factor factor
+
+    cdef int setup(self) except -1
+    cdef int inherit(self, Model other) except -1
+    cdef Model spawn(self)
+    cdef void push(self, Pairs row, double w, Pair t) noexcept nogil
+    cdef Verdict take(self, Rows rows, Py_ssize_t index) noexcept nogil
+    cdef void prepare_trace(self, bint alone, bint stats) noexcept nogil
+    cdef Record current(self) noexcept nogil
+    cdef Record squared(self) noexcept nogil
+    cdef double mass(self) noexcept nogil
+    cdef void changed(self, Pairs row, double w) noexcept nogil
+    cdef int raise_if_failed(self) except -1
+    cdef Pair as_time(self, Pair number) except *
+    cdef Pair read_time(self, object t) except *
+    cdef int read_x(self, object value, Py_ssize_t column, Pairs result) except -1
+    cdef int read_features(self, object x, Pairs row) except -1
+    cdef int learn(self, Pairs row, object y, object w, object t) except -1
+    cdef double estimate(self, Pairs row) except? -1
+    cpdef Rows hold(self, object batch)
+    cdef Pairs line_sums(self) except NULL

@@ -1,0 +1,379 @@
+# cython: infer_types=True
+"""What all models share: reading rows from Python, and the line after the latest one.
+
+A subclass decides which record receives a row (`push`) and which one holds the fit (`current`).
+Arguments are converted first, and the change then happens with the GIL held and no Python call in
+between, so threads that share a model never see half a row.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+from cython import Py_ssize_t, bint, double
+from cython.cimports.libc.math import NAN, fabs, pow
+from cython.cimports.streamfit._kernel.arithmetic.closed_form import Line, height, line_of
+from cython.cimports.streamfit._kernel.arithmetic.double_double import (
+    Pair,
+    Pairs,
+    exact,
+    rounded,
+    scaled,
+    tidy,
+)
+from cython.cimports.streamfit._kernel.arithmetic.held_rows import (
+    COUNTS,
+    MISSING,
+    REFUSED,
+    Rows,
+    Verdict,
+    judge,
+    refusal,
+)
+from cython.cimports.streamfit._kernel.arithmetic.ldl import new_factor
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
+    MAX_WIDTH,
+    Record,
+    bounds_of,
+    is_line,
+    origin_of,
+    shape_of,
+    sums_of,
+)
+from cython.cimports.streamfit._kernel.columns.python_values import read
+from cython.cimports.streamfit._kernel.models.model import MethodDescriptor, new_method
+
+from streamfit import limits
+from streamfit._kernel.columns.exact_integers import widen
+from streamfit._kernel.columns.python_values import NANOSECONDS
+from streamfit.batch import Batch, Column, Floats
+from streamfit.errors import DataError, KindError, NotALineError, UsageError
+
+MAX_UNITLESS_TIME = cython.declare(double, limits.MAX_UNITLESS_TIME)
+
+
+def _unit_needed(value: float) -> UsageError:
+    return UsageError(
+        f"{value:.0f} is too large for a time in seconds; "
+        "say its unit, ms, us or ns, with time_unit (--time-unit)"
+    )
+
+
+def own_update(subclass: type[Any]) -> None:
+    """CPython's quickest call of a compiled method needs the object's exact class to own that method."""
+    method: Any = subclass.update
+    if type(method) is type(Model.update):
+        subclass.update = new_method(subclass, cython.cast(MethodDescriptor, method).d_method)
+
+
+@cython.auto_pickle(False)
+@cython.binding(False)
+@cython.cclass
+class Model:
+    if not cython.compiled:  # for type checkers, which do not read model.pxd
+        missing: int
+        options: dict[str, Any]
+        times: tuple[bool, ...]
+        settled: bint
+        timed: bint
+        x_is_time: bint
+        failed: bint
+        most_x: double
+        factor: Any
+        _notes: dict[str, Any] | None
+
+    def _configure(self, spec: Any) -> None:
+        self.spec = spec
+        self.options = {}
+        self.shape = shape_of(len(spec.names), spec.degree)
+        self.unit = NANOSECONDS.get(spec.time_unit, 0)
+        self._expect((False,) * len(spec.names))
+        self.setup()
+
+    def setup(self) -> cython.int:
+        """Allocates an empty state."""
+        return 0
+
+    def inherit(self, other: Model) -> cython.int:
+        """Takes over the settings of a model of the same class, but none of its rows."""
+        self.spec, self.options, self.shape, self.unit = other.spec, other.options, other.shape, other.unit
+        self.times, self.x_is_time, self.most_x = other.times, other.x_is_time, other.most_x
+        self.settled, self.timed = other.settled, other.timed
+        return self.setup()
+
+    def spawn(self) -> Model:
+        model: Model = type(self).__new__(type(self))
+        model.inherit(self)
+        return model
+
+    def _spawn(self) -> Any:
+        return self.spawn()
+
+    def push(self, row: Pairs, w: double, t: Pair) -> cython.void:
+        """Takes a row that counts."""
+
+    def take(self, rows: Rows, index: Py_ssize_t) -> Verdict:
+        verdict = rows.load(index)
+        if verdict == COUNTS:
+            self.settled = True
+            self.push(rows.row, rows.w, rows.t)
+        self.missing += verdict == MISSING
+        return verdict
+
+    def _take(self, rows: Rows, index: Py_ssize_t) -> bool:
+        """Tells whether the row was refused."""
+        return 0 <= index < rows.size and self.take(rows, index) == REFUSED
+
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
+        """Readies the model for a read after every row, with or without statistics, and for nothing else."""
+
+    def _export(self) -> Floats:
+        """The whole state as numbers."""
+        raise NotImplementedError
+
+    def _restore(self, state: Floats) -> None:
+        raise NotImplementedError
+
+    def _absorb(self, other: Any) -> None:
+        """Merges in a model of the same class and shape, which is spoilt by that."""
+        raise NotImplementedError
+
+    def _predict_by_fit(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def _is_many(self, x: Any) -> bool:
+        raise NotImplementedError
+
+    def current(self) -> Record:
+        return cython.NULL
+
+    def squared(self) -> Record:
+        """The record with each decay factor squared; NULL where nothing decays."""
+        return cython.NULL
+
+    def mass(self) -> double:
+        """The sum of the decay factors; the number of rows where nothing decays."""
+        return self.current().n
+
+    def changed(self, row: Pairs, w: double) -> cython.void:
+        """Keeps the factor in step with a row added to the current record; NULL for any other change."""
+        if self.factor is not None and self.factor.patience > 0:
+            if row:
+                self.factor.absorb(row, w)
+            else:
+                self.factor.patience = 0
+
+    def raise_if_failed(self) -> cython.int:
+        if self.failed:
+            self.failed = False
+            raise MemoryError
+        return 0
+
+    def _expect(self, times: tuple[bool, ...], settled: bint = False) -> None:
+        """Says which features are times. The first row that counts settles it."""
+        if self.settled and times != self.times:
+            raise KindError(
+                "a feature cannot hold both times and plain numbers; give time_unit if the numbers are times"
+            )
+        self.times = times
+        self.settled |= settled
+        self.x_is_time = any(times)
+        self.shape.shrink = 2.0**-30 if self.x_is_time and self.shape.degree > 1 else 1
+        self.most_x = pow(limits.MAX_MAGNITUDE, 1.0 / self.shape.degree) / self.shape.shrink
+        self.factor = None
+
+    @property
+    def _settled(self) -> bool:
+        return self.settled
+
+    def as_time(self, number: Pair) -> Pair:
+        if not self.unit and MAX_UNITLESS_TIME < fabs(number.hi) < 1e308:
+            raise _unit_needed(number.hi)
+        number = scaled(number, self.unit or 1e9)
+        return tidy(number.hi, number.lo)
+
+    def _as_times(self, column: Column) -> Column:
+        if column.is_time:
+            return column
+        if not self.unit:
+            sizes = abs(column.values)
+            large = sizes[(sizes > limits.MAX_UNITLESS_TIME) & (sizes < 1e308)]
+            if len(large):
+                raise _unit_needed(large[0])
+        return Column(*widen(column.values, self.unit or 1e9, column.low), True)
+
+    def read_time(self, t: Any) -> Pair:
+        moment: Pair = exact(0)
+        return moment if read(t, cython.address(moment)) else self.as_time(moment)
+
+    def read_x(self, value: Any, column: Py_ssize_t, result: Pairs) -> cython.int:
+        is_time: bint = False
+        if isinstance(value, float):
+            result[0] = exact(value)
+        else:
+            is_time = read(value, result)
+        if is_time != (self.x_is_time and self.times[column] is True):
+            if is_time:
+                self._expect((*self.times[:column], True, *self.times[column + 1 :]))
+            else:
+                result[0] = self.as_time(result[0])
+        return 0
+
+    def read_features(self, x: Any, row: Pairs) -> cython.int:
+        features: Py_ssize_t = self.shape.inputs - 1
+        if features == 1 and (isinstance(x, (float, int)) or not hasattr(x, "__len__")):
+            return self.read_x(x, 0, row)
+        values: Any = x if isinstance(x, (list, tuple)) else self._listed(x)
+        if len(values) != features:
+            raise UsageError(f"expected {features} values of x for one row, not {len(values)}")
+        for j, value in enumerate(tuple(values)):
+            self.read_x(value, j, row + cython.cast(Py_ssize_t, j))
+        return 0
+
+    def _listed(self, x: Any) -> list[Any]:
+        if isinstance(x, dict):
+            if unknown := [name for name in self.spec.names if name not in x]:
+                raise UsageError(f"x has no value for {unknown[0]!r}")
+            return [x[name] for name in self.spec.names]
+        if isinstance(x, (str, bytes)) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) == 0:
+            return [x]
+        return x.tolist() if getattr(getattr(x, "dtype", None), "kind", "") == "f" else list(x)
+
+    def _begin(self, has_t: bint) -> None:
+        """Without `t`, a time unit says that the first feature is a time."""
+        self._expect(tuple([j == 0 and self.unit != 0 and not has_t for j in range(self.shape.inputs - 1)]))
+
+    def update(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
+        """update($self, x, y, w=1.0, t=None)\n--\n\nAdds one row. With several features x is a sequence."""
+        row = cython.declare(Pair[MAX_WIDTH])
+        if not self.settled:
+            self._begin(t is not None)
+        if type(x) is float and self.shape.inputs == 2 and not self.x_is_time:
+            row[0] = exact(x)
+        else:
+            self.read_features(x, row)
+        self.learn(row, y, w, t)
+
+    def learn(self, row: Pairs, y: Any, w: Any, t: Any) -> cython.int:
+        """Completes a row whose features have been read, and takes it if it counts."""
+        weight: Pair = exact(0)
+        moment: Pair = exact(0)
+        if type(y) is float and type(w) is float:
+            row[self.shape.inputs - 1] = exact(y)
+            weight = exact(w)
+        elif read(y, row + self.shape.inputs - 1) or read(w, cython.address(weight)):
+            raise KindError("y and the weight must be numbers, not times")
+        if self.timed and t is not None:
+            moment = self.read_time(t)
+        elif self.timed:
+            moment = row[self.times.index(True)] if self.x_is_time else self.as_time(row[self._time_column()])
+        verdict = judge(row, weight.hi, moment.hi, self.shape.inputs, self.most_x)
+        if verdict == COUNTS:
+            self.settled = True
+            self.push(row, weight.hi, moment)
+        elif verdict == MISSING:
+            self.missing += 1
+        elif verdict == REFUSED:
+            raise refusal(row, weight.hi, self.shape.inputs, self.most_x)
+        return self.raise_if_failed() if self.failed else 0
+
+    def _time_column(self) -> int:
+        if not self.x_is_time and self.shape.inputs != 2:
+            raise UsageError("a duration needs the time of each row: give t=")
+        return self.times.index(True) if self.x_is_time else 0
+
+    def _features_of(self, columns: Any) -> list[Column]:
+        if len(columns) != self.shape.inputs - 1:
+            raise UsageError(f"expected {self.shape.inputs - 1} columns of x, not {len(columns)}")
+        times = tuple([a.is_time or b for a, b in zip(columns, self.times, strict=True)])
+        if times != self.times:
+            self._expect(times)
+        return [self._as_times(a) if b else a for a, b in zip(columns, self.times, strict=True)]
+
+    def hold(self, batch: Batch) -> Rows:
+        if not self.settled:
+            self._begin(batch.t is not None)
+        if batch.y.is_time or (batch.w and batch.w.is_time):
+            raise KindError("y and the weight must be numbers, not times")
+        x = self._features_of(batch.x)
+        t = self._as_times(batch.t or x[self._time_column()]) if self.timed else None
+        return Rows([*x, batch.y, batch.w, t], self.most_x)
+
+    def add(self, batch: Batch, skip_bad: bint = False) -> int:
+        """Adds the rows in order, and tells how many bad ones it skipped."""
+        rows: Rows = self.hold(batch)
+        refused: Py_ssize_t = 0
+        if not skip_bad:
+            rows.check()
+        for index in range(rows.size):
+            refused += self.take(rows, index) == REFUSED
+        self.raise_if_failed()
+        return refused
+
+    def _check_spread(self) -> None:
+        """Raises where a column varies so little that the squares of its deviations underflow."""
+        record: Record = self.current()
+        for j in range(self.shape.inputs if record.n > 0 else 0):
+            bounds = bounds_of(record, cython.address(self.shape))[j]
+            spread: double = bounds.most - bounds.least
+            if spread > 0 and spread * spread * sums_of(record, cython.address(self.shape))[0].hi < 1e-270:
+                raise DataError(f"a spread of {spread:g} is below the supported range; rescale that column")
+
+    def line_sums(self) -> Pairs:
+        if not is_line(cython.address(self.shape)):
+            raise NotALineError("this model is no straight line in one x; read fit().terms")
+        return sums_of(self.current(), cython.address(self.shape))
+
+    @property
+    def slope(self) -> float:
+        """NaN while undefined. With time as x, per second."""
+        line: Line = line_of(self.line_sums())
+        if line.slope.hi != line.slope.hi:
+            self._check_spread()
+        return rounded(scaled(line.slope, 1e9)) if self.x_is_time else line.slope.hi
+
+    @property
+    def intercept(self) -> float:
+        """The fitted value where every x is zero; NaN while undefined."""
+        row = cython.declare(Pair[MAX_WIDTH])
+        for j in range(self.shape.inputs):
+            row[j] = exact(0)
+        return self.estimate(row)
+
+    def estimate(self, row: Pairs) -> double:
+        record: Record = self.current()
+        if is_line(cython.address(self.shape)):
+            origin: Pairs = origin_of(record)
+            return height(
+                line_of(sums_of(record, cython.address(self.shape))), origin[0], origin[1], row[0]
+            ).hi
+        if self.factor is None:
+            self.factor = new_factor(cython.address(self.shape))
+            record = self.current()
+        if self.factor.patience <= 0:
+            self.factor.load(record, True)
+        row[self.shape.inputs - 1] = exact(0)
+        return (
+            self.factor.predict(row).hi if self.factor.rank >= (2 if self.shape.inputs == 2 else 1) else NAN
+        )
+
+    def predict(self, x: Any) -> Any:
+        """predict($self, x)\n--\n\nThe fitted value, or an array for many rows. NaN while undefined."""
+        row = cython.declare(Pair[MAX_WIDTH])
+        if not self.settled or self.options or (not isinstance(x, (float, int)) and self._is_many(x)):
+            return self._predict_by_fit(x)
+        self.read_features(x, row)
+        return self.estimate(row)
+
+    @property
+    def n(self) -> int:
+        """The rows with a positive weight that the fit rests on."""
+        return cython.cast(cython.longlong, self.current().n)
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Anything that JSON can hold, saved with the model."""
+        if self._notes is None:
+            self._notes = {}
+        return self._notes

@@ -1,0 +1,156 @@
+"""Numbers byte strings in the order in which they first appear."""
+
+from collections.abc import Iterable
+
+import cython
+from cython.cimports.libc.stdlib import free
+from cython.cimports.libc.string import memcmp, memcpy, memset
+from cython.cimports.streamfit._kernel.text.cell_bounds import resized
+from cython.cimports.streamfit._kernel.text.key_table import Entry
+from cython.cimports.streamfit._kernel.text.words import GOLDEN, QUOTE, SPACE, load_first, trim, wide, word
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _mix(a: word, b: word) -> word:
+    product: wide = cython.cast(wide, a) * b
+    return cython.cast(word, product) ^ cython.cast(word, product >> 64)
+
+
+class KeyTable:
+    """A hash table. An entry holds its first 16 bytes, so most keys are compared without a second look."""
+
+    def __init__(self, keys: Iterable[bytes] = ()) -> None:
+        # Python's own hash differs from run to run, so no input collides by design.
+        self.seed = _mix(hash("streamfit") | 1, GOLDEN)
+        self.count = self.stored = self.room = self.mask = 0
+        self.slots = cython.cast(cython.p_int, resized(cython.NULL, 4))
+        self.slots[0] = -1
+        self.entries = cython.NULL
+        self.store = cython.NULL
+        for key in keys:
+            padded: bytes = key + bytes(16)
+            self.code(padded, len(key), True)
+
+    def __dealloc__(self) -> None:
+        free(self.slots)
+        free(self.entries)
+        free(self.store)
+
+    def clear(self) -> None:
+        self.count = self.stored = 0
+        memset(self.slots, 255, 4 * (self.mask + 1))
+
+    def since(self, first: cython.Py_ssize_t) -> list[bytes]:
+        """The keys from code `first` on."""
+        keys = []
+        for entry in self.entries[first : self.count]:
+            keys.append(self.store[entry.start : entry.start + entry.size])
+        return keys
+
+    def number(
+        self,
+        text: cython.const[cython.uchar][::1],
+        marks: cython.const[cython.int][::1],
+        codes: cython.int[::1],
+    ) -> None:
+        """Writes the code of each string between `marks`, exactly as it is spelled. The text has margins."""
+        row: cython.Py_ssize_t
+        with cython.nogil:
+            for row in range(codes.shape[0]):
+                start: cython.Py_ssize_t = marks[row] + 1
+                codes[row] = self.code(cython.address(text[start]), marks[row + 1] - start, True)
+
+    def code(self, text: cython.p_const_uchar, size: cython.Py_ssize_t, add: cython.bint) -> cython.int:
+        """The code of a key, or -1 for an unknown one that is not to be added."""
+        entry = cython.declare(Entry)
+        entry.head = load_first(text, size)
+        entry.tail = load_first(text + 8, size - 8) if size > 8 else 0
+        digest: word = _mix(entry.head ^ self.seed, entry.tail ^ self.seed * GOLDEN)
+        at: cython.Py_ssize_t
+        for at in range(16, size, 8):
+            digest = _mix(digest ^ load_first(text + at, size - at), self.seed)
+        entry.digest = (digest + size) * GOLDEN >> 32
+        entry.size = size
+        slot: cython.size_t = entry.digest & self.mask
+        while self.slots[slot] >= 0:
+            known: cython.pointer[Entry] = self.entries + self.slots[slot]
+            if known.head == entry.head and known.tail == entry.tail and known.size == size:
+                if size <= 16 or memcmp(self.store + known.start, text, size) == 0:
+                    return self.slots[slot]
+            slot = slot + 1 & self.mask
+        return self._append(text, entry) if add else -1
+
+    def folded_code(self, text: cython.p_const_uchar, size: cython.Py_ssize_t) -> cython.int:
+        """Looks a key up as `bytes.lower` would spell it."""
+        lower = cython.declare(cython.uchar[272])
+        i: cython.Py_ssize_t
+        if size > 256 or not self.count:
+            return -1
+        for i in range(size):
+            lower[i] = text[i] | SPACE if ord("A") <= text[i] <= ord("Z") else text[i]
+        return self.code(lower, size, False)
+
+    def intern_cells(
+        self,
+        text: cython.p_uchar,
+        marks: cython.p_const_int,
+        rows: cython.p_const_int,
+        count: cython.Py_ssize_t,
+        codes: cython.p_int,
+        step: cython.Py_ssize_t,
+    ) -> cython.int:
+        """Writes the code of one cell of each row."""
+        row: cython.Py_ssize_t
+        for row in range(count):
+            start: cython.p_const_uchar = text + marks[rows[row]] + 1
+            end: cython.p_const_uchar = text + marks[rows[row] + 1]
+            if trim(cython.address(start), cython.address(end)):
+                end = _undouble_quotes(cython.cast(cython.p_uchar, start), end)
+            codes[row * step] = self.code(start, end - start, True)
+        return 0
+
+    def _append(self, text: cython.p_const_uchar, entry: Entry) -> cython.int:
+        if self.stored + entry.size >= self.room:
+            self.room = 2 * (self.stored + entry.size) + 64
+            self.store = cython.cast(cython.p_uchar, resized(self.store, self.room))
+        memcpy(self.store + self.stored, text, entry.size)
+        entry.start = self.stored
+        self.stored += entry.size
+
+        # A small table is kept emptier: a collision costs a mispredicted branch, and the room is cheap.
+        first: cython.Py_ssize_t = self.count
+        if (8 if first < 4096 else 2) * (first + 1) > cython.cast(cython.Py_ssize_t, self.mask):
+            slots: cython.size_t = 2 * (self.mask + 1) if self.mask else 64
+            self.entries = cython.cast(
+                cython.pointer[Entry], resized(self.entries, slots // 2 * cython.sizeof(Entry))
+            )
+            self.slots = cython.cast(cython.p_int, resized(self.slots, 4 * slots))
+            memset(self.slots, 255, 4 * slots)
+            self.mask = slots - 1
+            first = 0
+        self.entries[self.count] = entry
+        self.count += 1
+        code: cython.Py_ssize_t
+        for code in range(first, self.count):
+            slot: cython.size_t = self.entries[code].digest & self.mask
+            while self.slots[slot] >= 0:
+                slot = slot + 1 & self.mask
+            self.slots[slot] = code
+        return self.count - 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _undouble_quotes(start: cython.p_uchar, end: cython.p_const_uchar) -> cython.p_const_uchar:
+    """Rewrites a cell in place and gives its new end."""
+    source: cython.p_uchar = start
+    while source < end:
+        start[0] = source[0]
+        start += 1
+        source += 1 + (source[0] == QUOTE and source[1] == QUOTE)
+    return start

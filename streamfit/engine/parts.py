@@ -1,0 +1,223 @@
+"""The parts that inputs are cut into, for threads and cluster workers alike, and the reading of one.
+
+A range of text begins after a line break, on the guess that no quoted cell holds that break, and runs on to
+the true end of a row. So the guess was right exactly when the part before ended where this one began.
+"""
+
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, Any, Protocol, Self, TypeVar
+
+from streamfit.batch import Batch
+from streamfit.errors import StreamfitError
+from streamfit.formats.text.delimited import LineError
+from streamfit.sources.files import Input
+
+if TYPE_CHECKING:
+    from streamfit.formats.tables.arrow import Table, TableLayout
+
+Advance = Callable[[int], None]
+BLOCK = 2**20
+_T = TypeVar("_T")
+
+
+class Consumer(Protocol):
+    def add(self, batch: Batch, /) -> object: ...
+
+    def merge(self, later: Self, /) -> object: ...
+
+
+C = TypeVar("C", bound=Consumer)
+
+
+@dataclass
+class Tally:
+    """The lines that were not readings."""
+
+    bad: int = 0
+    messages: int = 0
+    totals: int = 0
+    first_bad: LineError | None = None
+
+    def count(self, other: Any, lines_before: int = 0) -> None:
+        """Adds the counts of a decoder, or of another tally."""
+        self.bad += other.bad
+        self.messages += other.messages
+        self.totals += other.totals
+        self.first_bad = self.first_bad or (other.first_bad and other.first_bad.moved(lines_before))
+
+
+@dataclass
+class Outcome:
+    """How the reading of a part went. Its line numbers count from the part's beginning."""
+
+    begin: int = 0
+    end: int = 0
+    lines: int = 0
+    tally: Tally = field(default_factory=Tally)
+    error: StreamfitError | None = None
+
+    def note(self, decoder: Any) -> None:
+        self.lines = decoder.lines
+        self.tally.count(decoder)
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    source: Input | None
+    start: int
+    """Zero for the first part of an input."""
+    size: int
+
+    def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TextPart(Part):
+    source: Input
+    decoder: Callable[..., Any]
+    """Makes a decoder, given `at_start`."""
+    newline: bytes
+    stop: int | None = None
+    """None where the input has to be read whole."""
+
+    def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
+        decoder = self.decoder(at_start=self.start == 0)
+        if self.stop is None:
+            blocks = self.source.blocks(BLOCK)
+            blocks = ahead(blocks) if self.size > BLOCK or not self.size else blocks
+            yield from decoder.feed_all(_reported(blocks, advance))
+        else:
+            with self.source.open() as stream:
+                views = self._range(stream, self.stop, decoder, outcome)
+                yield from decoder.feed_all(_reported(((view, len(view)) for view in views), advance))
+        if self.stop is None or outcome.end == self.source.size:
+            yield from decoder.finish()
+        outcome.note(decoder)
+
+    def _range(self, stream: IO[bytes], stop: int, decoder: Any, outcome: Outcome) -> Iterator[memoryview]:
+        lines = _lines_from(stream, self.start - 1, self.newline) if self.start else iter(())
+        outcome.begin = outcome.end = max(self.start - 1, 0)
+        for piece, is_end in lines:
+            outcome.begin = outcome.end = outcome.end + len(piece)
+            if is_end:
+                break
+        stream.seek(outcome.begin)
+        buffer = memoryview(bytearray(min(BLOCK, self.size)))
+        at_line_end = True
+        while outcome.end < stop and (count := stream.readinto(buffer[: stop - outcome.end])):  # type: ignore[attr-defined]
+            outcome.end += count
+            at_line_end = buffer[count - 1] == self.newline[0]
+            yield buffer[:count]
+        lines = _lines_from(stream, outcome.end, self.newline)
+        while (decoder.pending or not at_line_end) and (line := next(lines, None)):
+            piece, at_line_end = line
+            outcome.end += len(piece)
+            yield memoryview(piece)
+
+
+def _reported(blocks: Iterator[tuple[_T, int]], advance: Advance) -> Iterator[_T]:
+    for block, stored in blocks:
+        yield block
+        advance(stored)
+
+
+def _lines_from(stream: IO[bytes], place: int, newline: bytes) -> Iterator[tuple[bytes, bool]]:
+    """Short pieces that stop at each line end, and whether they do end a line."""
+    stream.seek(place)
+    while block := stream.read(4096):
+        *lines, rest = block.split(newline)
+        yield from ((line + newline, True) for line in lines)
+        if rest:
+            yield rest, False
+
+
+@dataclass(frozen=True)
+class TablePart(Part):
+    table: "Table"
+    layout: "TableLayout"
+    piece: range
+
+    def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
+        from streamfit.formats.tables.arrow import TableDecoder
+
+        outcome.begin, outcome.end = self.piece.start, self.piece.stop
+        decoder = TableDecoder(self.layout, self.name)
+        left = self.size
+        for columns in self.table.read(self.piece, list(self.layout.leaves.values())):
+            yield decoder.decode(columns)
+            step = min(len(columns[0]), left)  # a byte a row keeps the bar moving until the part is done
+            left -= step
+            advance(step)
+        advance(left)
+        outcome.note(decoder)
+
+
+def read_part(part: Part, make: Callable[[], C], advance: Advance = lambda size: None) -> tuple[Outcome, C]:
+    """Errors are returned and not raised: those of a part that began inside a quote mean nothing."""
+    outcome = Outcome()
+    consumer = make()
+    try:
+        with checked(part), closing(part.batches(outcome, advance)) as batches:
+            for batch in batches:
+                consumer.add(batch)
+    except StreamfitError as error:
+        outcome.error = error.with_traceback(None)
+    return outcome, consumer
+
+
+@contextmanager
+def checked(part: Part) -> Iterator[None]:
+    """Names the input in errors, and refuses one that has changed, which is also the cause of any error."""
+    try:
+        with naming(part.name):
+            yield
+    except StreamfitError:
+        if part.source:
+            part.source.check_unchanged()
+        raise
+    if part.source:
+        part.source.check_unchanged()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except StreamfitError as error:
+        if not isinstance(error, LineError) and not str(error).startswith((name, f"cannot read {name}")):
+            error.args = (f"{name}: {error}",)
+        raise
+
+
+def ahead(items: Iterator[_T]) -> Iterator[_T]:
+    """Draws `items` in a thread of their own, so that decompressing or waiting overlaps with parsing."""
+    ready: queue.Queue[tuple[list[_T], Exception | None]] = queue.Queue(4)
+    abandoned = threading.Event()
+
+    def draw() -> None:
+        try:
+            for item in items:
+                ready.put(([item], None))
+                if abandoned.is_set():
+                    return
+            ready.put(([], None))
+        except Exception as error:
+            ready.put(([], error))
+
+    # A daemon, since a read from a silent pipe cannot be interrupted.
+    threading.Thread(target=draw, daemon=True).start()
+    try:
+        while (drawn := ready.get())[0]:
+            yield drawn[0][0]
+        if drawn[1]:
+            raise drawn[1]
+    finally:
+        abandoned.set()
+        while not ready.empty():
+            ready.get()

@@ -1,0 +1,191 @@
+"""Settles once, before the pass, what each input is and how its columns are read."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamfit.engine.inputs import Understood, understand, understand_table
+from streamfit.engine.parts import Part, naming
+from streamfit.errors import DataError, StreamfitError, UsageError
+from streamfit.formats.columns import UnknownColumnError, fold
+from streamfit.formats.detect.layout import NoRowsYet
+from streamfit.options import Reading
+from streamfit.sources.compression import Compressed, head_of, unpacked
+from streamfit.sources.files import Input, LocalFile, RemoteFile, find
+
+SMALLEST_PART = 2**21
+LARGEST_PART = 2**27
+_MOST_DESCRIPTIONS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Reading
+    readings: tuple[Understood, ...]
+    inputs: tuple[Input, ...] = ()
+    empty: tuple[str, ...] = ()
+    """The inputs that hold no row."""
+
+    @property
+    def x_names(self) -> tuple[str, ...]:
+        return tuple(self.readings[0].layout.x_names)
+
+    @property
+    def y_name(self) -> str:
+        return str(self.readings[0].layout.y_name)
+
+    @property
+    def by_names(self) -> tuple[str, ...]:
+        return tuple(self.readings[0].layout.by_names)
+
+    @property
+    def times(self) -> tuple[bool, ...]:
+        return tuple(self.readings[0].layout.times)
+
+    @property
+    def once(self) -> bool:
+        return any(reading.once for reading in self.readings)
+
+    @property
+    def size(self) -> int | None:
+        sizes = [reading.size for reading in self.readings]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was understood, in lines for the report."""
+        alike: dict[str, list[str]] = {}
+        for reading in self.readings:
+            alike.setdefault(reading.description, []).append(reading.name)
+        lines = [
+            f"Read {_some(names)}: {description}." if self.inputs else f"Read a table: {description}."
+            for description, names in alike.items()
+        ]
+        if len(lines) > _MOST_DESCRIPTIONS:
+            lines[_MOST_DESCRIPTIONS:] = [f"Read files of {len(lines) - _MOST_DESCRIPTIONS} more layouts."]
+        if self.empty:
+            lines.append(f"No rows in {_some(self.empty)}.")
+        return tuple(lines)
+
+    def parts(self, workers: int | None = None) -> list[Part]:
+        """Parts enough to keep `workers` busy to the end; with None, each input whole."""
+        size = None
+        if workers:
+            total = sum(reading.size or 0 for reading in self.readings)
+            # Each part makes its own model of every group, so with groups there are as few as will do.
+            share, largest = (1, 8 * LARGEST_PART) if self.by_names else (16, LARGEST_PART)
+            size = min(max(total // (workers * share), SMALLEST_PART), largest)
+        return [part for reading in self.readings for part in reading.parts(size)]
+
+    def check_output(self, path: str | os.PathLike[str] | None) -> None:
+        """Refuses, before a long pass, a place that cannot be written or that is one of the inputs."""
+        if path is None or path == "-":
+            return
+        if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+            raise UsageError(f"cannot write {path}: its folder does not exist")
+        files = (source.path for source in self.inputs if isinstance(source, LocalFile))
+        if os.path.exists(path) and any(os.path.samefile(path, file) for file in files):
+            raise UsageError(f"{path} is an input: write to another file")
+
+
+def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
+    """`source` is a path, glob or URL, several of them, a data frame or an Arrow stream.
+
+    With `y_optional`, an input without the y column is read with the first x in its place.
+    """
+    patterns = [source] if isinstance(source, str | os.PathLike) else source
+    if (
+        hasattr(source, "__next__")
+        and not hasattr(source, "__arrow_c_stream__")
+        and not hasattr(source, "read")
+    ):
+        patterns = list(source)  # as from Path.glob
+    if isinstance(patterns, list | tuple) and all(isinstance(p, str | os.PathLike) for p in patterns):
+        if not patterns or [*patterns].count("-") > 1:
+            raise UsageError(
+                "standard input can be named only once" if patterns else "there is no file to read"
+            )
+        inputs = tuple(found for pattern in patterns for found in find(pattern))
+        members = _each(lambda file: unpacked(file, request.member), inputs, inputs)
+        files = [member for found in members for member in found]
+
+        def attempt(asked: Reading) -> Plan:
+            return _plan_files(files, asked, inputs)
+
+    else:
+        from streamfit.formats.tables.frames import table_of
+
+        def attempt(asked: Reading) -> Plan:
+            table = table_of(source, asked)
+            return Plan(asked, (understand_table(table.title, table, None, asked),))
+
+    try:
+        return attempt(request)
+    except UnknownColumnError:
+        if not (y_optional and request.x):
+            raise
+        return attempt(replace(request, y=request.x[0]))
+
+
+def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, ...]) -> Plan:
+    def attempt(file: Input, asked: Reading = request) -> Understood | None:
+        try:
+            with naming(file.name):
+                return understand(file, asked)
+        except NoRowsYet:
+            # A logger that has only just begun today's file must not stop the fit of all the others.
+            if len(files) == 1 or (file.stored_size or 0) > 2**16:
+                raise
+            return None
+        except StreamfitError:
+            if isinstance(file, Compressed):  # damage looks like a strange layout until a checksum is reached
+                head_of(file, 2**20)
+            raise
+
+    found = _each(attempt, files, inputs)
+    orders = {r.layout.date_order for r in found if r and not r.layout.order_is_open} & {"dmy", "mdy"}
+    if len(orders) == 1:
+        settled = replace(request, date_order=orders.pop())
+        found = [
+            attempt(f, settled) if r and r.layout.order_is_open else r
+            for f, r in zip(files, found, strict=True)
+        ]
+    readings = tuple(filter(None, found))
+    if not readings:
+        raise DataError(f"there are no rows in {_some([file.name for file in files])}")
+    empty = tuple(file.name for file, reading in zip(files, found, strict=True) if not reading)
+    # Unnamed columns go by their order only in the first file: the others are held to its names.
+    first = readings[0].layout
+    spellings = {tuple(map(fold, (*r.layout.x_names, r.layout.y_name))) for r in readings}
+    if not (request.x and request.y) and len(set(map(frozenset, spellings))) < len(spellings):
+        return _plan_files(files, replace(request, x=first.x_names, y=first.y_name), inputs)
+    return _checked(Plan(request, readings, inputs, empty))
+
+
+def _checked(made: Plan) -> Plan:
+    for reading in made.readings:
+        for name, first, this in zip(made.x_names, made.times, reading.layout.times, strict=True):
+            if first != this:
+                with_times, without = [made.readings[0].name, reading.name][:: 1 if first else -1]
+                raise DataError(
+                    f"column {name!r} holds times in {with_times} but plain numbers in {without}. "
+                    "If those are Unix times, give --time-unit"
+                )
+    return made
+
+
+def _each(work: Any, files: Sequence[Input], inputs: Sequence[Input]) -> list[Any]:
+    """Sampling remote files is mostly waiting, so many are sampled at a time."""
+    if len(files) == 1 or not all(isinstance(source, RemoteFile) and source.size for source in inputs):
+        return list(map(work, files))
+    pool = ThreadPoolExecutor(16)
+    try:
+        return list(pool.map(work, files))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _some(names: Sequence[str]) -> str:
+    return names[0] + f" and {len(names) - 1:,} more file{'s' * (len(names) > 2)}" * (len(names) > 1)

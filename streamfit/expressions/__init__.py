@@ -1,0 +1,1 @@
+"""The small language of models. Nothing in it is run as code."""

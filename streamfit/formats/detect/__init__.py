@@ -1,0 +1,1 @@
+"""Every guess about delimited text, made once from a sample."""

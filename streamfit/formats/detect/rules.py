@@ -1,0 +1,216 @@
+"""Works out from a sample how the cells of one column are spelled."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defined]
+from streamfit.errors import DataError, UsageError
+from streamfit.formats.text.cells import DAY_OF_YEAR, ORDERS, POWERS, Rule, read_times
+from streamfit.options import Reading
+
+_GROUP = "[ '\u2019\xa0\u202f\u2009]"
+_SIGN = "[-+−–]?"
+_PREFIX = r"[$€£¥₹]|R\$|CHF|USD|EUR|GBP|(?!Err:)[^\W\d][\w ()/%°]{0,30}[:=]"
+_BODY = rf"\d+(?:[.,]\d+|{_GROUP}\d{{3}}(?!\d))*\.?|[.,]\d+"
+_UNIT = r'(?![eE][-+]?$|[xX][\da-fA-F]+$)(?:[^\W\d_]|[%°‰$€£¥℃℉/"])(?:[^\s,;|:]| (?=[^\W\d])){0,15}'
+_NUMBER = re.compile(
+    rf"{_SIGN}(?P<prefix>{_PREFIX})?\s*{_SIGN}(?P<body>{_BODY})(?:[eE][-+]?\d+|[dD][-+]\d+)?"
+    rf"\s*(?P<suffix>{_UNIT})?"
+)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{2,3}(?=\1))*[.,]\d{3}")
+_MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
+_ANY_DIGIT = str.maketrans("23456789", "11111111")
+_DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
+_MINUTES_NAME = re.compile(r"(?<![:a-z])(?:mm?:ss?|min:sec)", re.IGNORECASE)
+_DATE_NAME = re.compile(r"dat[eu]|time|day|ymd|yyyy|fecha|zeit|^dt$|^ts$", re.IGNORECASE)
+
+
+def spellings(cells: Iterable[str]) -> Counter[str]:
+    """Counts the cells that hold a digit, taking as one those that differ only in their digits above 0."""
+    counts = Counter("\0".join(cells).translate(_ANY_DIGIT).split("\0"))
+    found: Counter[str] = Counter()
+    for text, count in counts.items():
+        if "0" in text or "1" in text:
+            found[text.strip().removeprefix('="').removeprefix("'").removesuffix('"' * ('="' in text))] += (
+                count
+            )
+    return found
+
+
+def decimal_mark(body: str) -> str | None:
+    """The decimal mark that a number's digits and marks prove, if they prove one."""
+    marks = [mark for mark in body if mark in ".,"]
+    if len(set(marks)) == 2 or (len(marks) == 1 and not _THOUSANDS.fullmatch(body)):
+        return marks[-1]
+    return None
+
+
+def infer_rule(
+    sample: Sequence[str],
+    request: Reading,
+    name: str = "",
+    clock: bool = False,
+    joined: bool = False,
+    *,
+    encoding: str = "utf-8",
+    separator: str = "",
+    neighbours: str | None = None,
+) -> Rule:
+    """`clock` marks the first x, and `joined` a time put together from several columns.
+
+    `neighbours` is the decimal mark that the other columns prove.
+    """
+    if request.time_unit not in (None, *POWERS):
+        raise UsageError(f"the time unit is one of {', '.join(POWERS)}, not {request.time_unit!r}")
+    if request.date_order not in (None, *ORDERS):
+        raise UsageError(f"the date order is one of {', '.join(ORDERS)}, not {request.date_order!r}")
+    if request.decimal not in (None, ".", ","):
+        raise UsageError(f"the decimal mark is '.' or ',', not {request.decimal!r}")
+    rule = Rule(
+        name, missing=request.missing, time_unit=request.time_unit if clock else None, encoding=encoding
+    )
+    fills = {fill.strip().lower() for fill in request.missing}
+    cells = [cell for cell in sample if cell.strip().lower() not in fills] if fills else sample
+    found = spellings(cells)
+    numbers = [(match, count) for text, count in found.items() if (match := as_number(text))]
+
+    bare = joined or (clock and not request.time_unit and _may_be_compact_dates(name, found, cells))
+    if bare or 2 * sum(count for match, count in numbers if not match["suffix"]) < found.total():
+        timed = replace(rule, bare=bare, timezone=request.timezone)
+        if time_rule := _time_rule(timed, cells, request.date_order, joined):
+            return time_rule
+
+    affixes: Counter[tuple[str, str]] = Counter({("", ""): 0})
+    for match, count in numbers:
+        affixes[match["prefix"] or "", match["suffix"] or ""] += count
+    prefix, suffix = affixes.most_common(1)[0][0]
+    # The spellings have lost their digits, as in m3.
+    if "1" in prefix + suffix:
+        real = Counter(
+            (m["prefix"] or "", m["suffix"] or "") for m in map(as_number, map(str.strip, cells)) if m
+        )
+        prefix, suffix = max(real, key=real.__getitem__, default=("", ""))
+    bodies: Counter[str] = Counter()
+    for match, count in numbers:
+        bodies[match["body"]] += count
+    marks = _marks(bodies, request.decimal, separator, neighbours)
+    if marks is None:
+        example = next(filter(_THOUSANDS.search, cells))
+        raise DataError(
+            f"in column {name!r}, {example.strip()!r} may hold a decimal mark or a thousands separator: "
+            "name the decimal mark with --decimal . or --decimal ,"
+        )
+    return replace(rule, decimal=marks[0], grouped=marks[1], prefix=prefix, suffix=suffix)
+
+
+def as_number(text: str) -> re.Match[str] | None:
+    """The prefix, body and suffix of a number under either decimal mark."""
+    match = _NUMBER.fullmatch(text) if len(text) < 1000 else None
+    body = match["body"] if match else ""
+    several_marks = body.count(".") + body.count(",") > 1
+    return None if several_marks and not (_MIXED.fullmatch(body) or _THOUSANDS.fullmatch(body)) else match
+
+
+def _marks(
+    bodies: Counter[str], given: str | None, separator: str, neighbours: str | None
+) -> tuple[str | None, bool] | None:
+    """The decimal mark, and whether the other one separates thousands. None if the sample allows both."""
+    if given:
+        return given, True
+    votes: Counter[str] = Counter()
+    doubts: Counter[str] = Counter()
+    grouping = set()
+    for body, count in bodies.items():
+        marks = [mark for mark in body if mark in ".,"]
+        if len(marks) > 1:
+            grouping.add(marks[0])
+        if marks:
+            proven = decimal_mark(body) or (_other(marks[0]) if len(marks) > 1 else None)
+            (votes if proven else doubts)[proven or marks[0]] += count
+    if votes:
+        mark = max(votes, key=lambda mark: votes[mark] + doubts[mark] * (mark not in grouping))
+        return mark, _other(mark) in grouping
+    if not doubts:
+        return neighbours or ("." if separator == "," else None), False
+
+    # Every mark has exactly three digits after it.
+    mark = doubts.most_common(1)[0][0]
+    plain = {len(body) for body in bodies if body.isdigit()}
+    passes_a_thousand = 3 in plain and max(plain) == 3
+    if neighbours == mark:
+        return mark, False
+    if neighbours:
+        return None if separator == "," == neighbours and not passes_a_thousand else (neighbours, True)
+    if mark == ".":
+        return None if passes_a_thousand and separator == ";" else (".", False)
+    if passes_a_thousand:
+        return None if separator == ";" else (".", True)
+    return (",", False) if separator == ";" else None
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def refuse_serial_days(name: str, first: float, last: float) -> None:
+    """For numbers about to be taken as seconds. A spreadsheet saves the dates from 1982 to 2064 as these."""
+    if 30_000 <= first <= last <= 60_000 and _DATE_NAME.search(name):
+        raise UsageError(
+            f"{name} holds {first:g}, like a spreadsheet's day numbers. If it is in days, save it as dates, "
+            "or leave out --per and durations: the slope is per day. If it is in seconds, give --time-unit s"
+        )
+
+
+def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) -> bool:
+    """Digits such as 20240131 are dates only if all of them can be, and the name or their number says so."""
+    if not found or not all(text.isdigit() and len(text) in (8, 10, 12, 14) for text in found):
+        return False
+    filled = {cell.strip() for cell in cells if cell.strip().isdigit()}
+    return (
+        all(("19" if len(cell) == 10 else "18") <= cell < "22" for cell in filled)
+        and (len(filled) >= 12 or bool(_DATE_NAME.search(name)))
+        and not read_times(Rule(name, "date", bare=True), list(filled), None)[1].any()
+    )
+
+
+def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool) -> Rule | None:
+    if joined and _DAY_OF_YEAR_NAME.search(rule.name):
+        return replace(rule, kind="date", orders=(DAY_OF_YEAR,))
+    for kind in ("date", "clock"):
+        rule = replace(rule, kind=kind)
+        troubles = read_times(rule, cells, None)[1]
+        filled = troubles != Trouble.MISSING
+        if filled.any() and 2 * np.sum(troubles == Trouble.MALFORMED) <= filled.sum():
+            break
+    else:
+        if not joined:
+            return None
+        rule = replace(rule, kind="date")
+    if rule.kind == "clock":
+        whole = not re.search(r":\d+[:.,]", " ".join(cells))
+        return replace(rule, in_minutes=whole and bool(_MINUTES_NAME.search(rule.name)))
+    if order:
+        return replace(rule, orders=(order,))
+    unordered = troubles == Trouble.NO_ORDER
+    if not unordered.any():
+        return rule
+    rule = replace(rule, orders=ORDERS, examples=(cells[int(unordered.argmax())],)).narrowed(cells)
+    named = _order_in_name(rule.name)
+    return replace(rule, orders=(named,)) if named in rule.orders and named else rule
+
+
+def _order_in_name(name: str) -> str | None:
+    """Reads `Date (MM/DD/YYYY)`, `TT.MM.JJJJ` and `year+month+day`."""
+    day, month, year = r"(?:dd?|tt|dy|day)", r"(?:mm?|mo|month)", r"(?:yy|yyyy|jj|jjjj|yr|year)"
+    for order, parts in {
+        "dmy": (day, month, year),
+        "mdy": (month, day, year),
+        "ymd": (year, month, day),
+    }.items():
+        if re.search(rf"(?<![a-z]){'[-/.+_ ]?'.join(parts)}(?![a-z])", name.lower()):
+            return order
+    return None

@@ -1,0 +1,155 @@
+"""Finds the table in a sample of text: its encoding, separator, header and first reading."""
+
+import codecs
+from dataclasses import dataclass
+
+from streamfit.errors import DataError, UsageError
+from streamfit.formats.columns import fold
+from streamfit.formats.detect.header import Columns, HeaderFinder
+from streamfit.formats.detect.sections import table_start
+from streamfit.formats.detect.separators import Row, find_separator, given_separator, split
+from streamfit.limits import MAX_PREAMBLE_LINES, MAX_ROW_BYTES
+from streamfit.options import Reading
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251"]
+# In these a byte below 128 always stands for itself, so the scanner can take them as they are.
+_DIRECT = ("utf-8", "ascii", "cp125", "iso8859", "mac", "cp437", "cp850")
+
+
+class NoRowsYet(DataError):
+    """The sample holds no reading."""
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The table in a sample. Offsets are into `data`: the sample in the encoding `codec`, after `skipped`."""
+
+    data: bytes
+    skipped: int
+    """The size of a byte order mark."""
+    encoding: str
+    codec: str
+    separator: str
+    names: list[str]
+    """Empty strings where there is no header."""
+    places: list[tuple[int, ...]]
+    kinds: list[str]
+    """For each cell: "number", "time", "text" or, if always empty, ""."""
+    header: Row | None
+    misfit: Row | None
+    """A line that looks like a header but has another number of cells than the rows."""
+    above: list[Row]
+    rows: list[Row]
+    complete: bool
+    """Whether those are all the rows of the input."""
+
+    def line_at(self, offset: int) -> int:
+        return _line_at(self.data, offset)
+
+
+def detect_structure(sample: bytes, request: Reading, complete: bool = False) -> Structure:
+    encoding = _encoding(sample, request.encoding, complete)
+    codec = encoding if encoding.startswith(_DIRECT) else "utf-8"
+    if codec != encoding:
+        sample = codecs.getincrementaldecoder(encoding)("replace").decode(sample).encode()
+    data = sample.removeprefix(codecs.BOM_UTF8)
+    skipped = len(sample) - len(data)
+    if complete and not data.endswith((b"\n", b"\r")):
+        data += b"\n"
+    separator = given_separator(request.separator) if request.separator else find_separator(data, codec)
+    every = split(data, separator, codec, MAX_PREAMBLE_LINES)
+    if len(every) == MAX_PREAMBLE_LINES:
+        data, complete = data[: every[-1].end], False
+    rows = [row for row in every if any(row.cells)]
+    asked = (*request.x, request.y, request.weight, *request.by, *request.extra)
+    wanted = [fold(name) for name in asked if name]
+    start, further = table_start(rows, wanted) if request.header is None else (0, None)
+    if further:
+        raise DataError(
+            f"line {_line_at(data, further.start)} starts a second table: save each in its own file"
+        )
+    if request.header:
+        start = _row_on_line(data, rows, request.header)
+    details, rows = rows[:start], rows[start:]
+    finder = HeaderFinder(data, codec, separator, rows)
+    if not finder.width:
+        raise _no_rows(data, every[-1].end if every else 0, complete)
+
+    index = finder.find_header(wanted) if request.header is None else 0 if request.header else None
+    line = None if index is None else rows[index]
+    columns = finder.columns_under(line) if line else None
+    header, misfit = (line, None) if columns else (None, line)
+    first = finder.first_reading(index if columns else None)
+    if first == len(rows):
+        raise _no_rows(data, len(data), complete)
+    names, places = columns or Columns.one_per_cell([], max(row.filled for row in finder.body))
+    width = places[-1][-1] + 1
+    kinds = (finder.kinds + [""] * width)[:width]
+    return Structure(
+        data,
+        skipped,
+        encoding,
+        codec,
+        separator,
+        names,
+        places,
+        kinds,
+        header,
+        misfit,
+        details + rows[:first],
+        rows[first:],
+        complete,
+    )
+
+
+def _encoding(sample: bytes, given: str | None, complete: bool) -> str:
+    if given is None:
+        from charset_normalizer import from_bytes
+
+        if not complete:
+            # The sample may end inside a character.
+            sample = sample.rstrip(bytes(range(128, 256)))
+            sample = sample[: len(sample) & ~1] if b"\0" in sample[:64] else sample
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+        if not matches:
+            raise DataError("this is not text in a known encoding: name one with --encoding, or a --format")
+        # A table has too few words for the library's ranking by language, so only clear mess outranks custom.
+        given = min(
+            (round(match.chaos, 1) * (name != "utf_8" or b"\0" in sample[:64]), _ENCODINGS.index(name), name)
+            for match in matches
+            for name in match.could_be_from_charset
+            if name in _ENCODINGS
+        )[2]
+    try:
+        " ".encode(given)
+        codecs.getincrementaldecoder(given)("replace").decode(sample[:4])
+    except LookupError:
+        raise UsageError(f"there is no encoding {given!r}") from None
+    except UnicodeError as error:
+        raise DataError(f"this is not {given}: {error}. Name the byte order, as in utf-16-le") from None
+    return codecs.lookup(given).name.removesuffix("-sig")
+
+
+def _line_at(data: bytes, offset: int) -> int:
+    return len(data[:offset].splitlines()) + 1
+
+
+def _row_on_line(data: bytes, rows: list[Row], line: int) -> int:
+    start = sum(map(len, data.splitlines(keepends=True)[: line - 1]))
+    for index, row in enumerate(rows):
+        if row.start <= start < row.end:
+            return index
+    raise NoRowsYet(f"line {line}, given as the header, is empty or not there")
+
+
+def _no_rows(data: bytes, end: int, complete: bool) -> DataError:
+    line = _line_at(data, end)
+    if len(data) - end > MAX_ROW_BYTES:
+        return DataError(
+            f"line {line} is longer than {MAX_ROW_BYTES:,} bytes, or has a quote that never closes"
+        )
+    if complete and end < len(data):
+        return DataError(f"line {line} opens a quote that never closes")
+    if not complete:
+        return NoRowsYet(f"there is no row with a number or a time in the first {line - 1:,} lines")
+    return NoRowsYet("there is no row with a number or a time" if data.strip() else "the input is empty")

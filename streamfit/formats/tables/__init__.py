@@ -1,0 +1,1 @@
+"""Parquet, Arrow, .npy and data frames, all read as Arrow columns."""

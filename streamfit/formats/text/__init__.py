@@ -1,0 +1,1 @@
+"""Decoders of delimited and keyed lines, and the rules for their cells."""

@@ -1,0 +1,1 @@
+"""Fits that are solved from the sums."""

@@ -1,0 +1,1 @@
+"""Fits that take several passes: curves and York's line."""

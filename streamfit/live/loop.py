@@ -1,0 +1,136 @@
+"""The turns of the live loop: read, fit, save, and a slice of the next report. All on one thread."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
+
+from streamfit.inference.snapshot import Snapshot
+from streamfit.live.notices import Notices
+from streamfit.live.payloads import Payloads
+from streamfit.live.report import Reporter
+from streamfit.live.settings import Settings
+from streamfit.live.store import Store
+from streamfit.live.tracker import Tracker
+from streamfit.sources import live
+from streamfit.sources.live.hub import Hub
+
+POLL_SECONDS = 0.05
+SHORTEST_SLICE = 0.002
+DRAIN_SECONDS = 0.5
+
+
+class Loop:
+    def __init__(
+        self, sources: Sequence[str], listen: Sequence[str], settings: Settings, log: Callable[[str], None]
+    ) -> None:
+        self._settings, self._log = settings, log
+        self._cleanup = ExitStack()
+        self.hub = Hub(Notices(log))
+        self._cleanup.callback(self.hub.close)
+        self._store: Store | None = None
+        self.is_stopping = False
+        self._names = sources, listen
+        self.tracker = Tracker(settings)
+        self._reporter = Reporter(self.tracker, Notices(log))
+        self._payloads = Payloads(settings, self.tracker, Notices(log))
+
+    def open(self) -> list[str]:
+        """Resumes the state and starts the sources. Gives the listeners' URLs."""
+        hub, (names, listen) = self.hub, self._names
+        self._sources = [live.source(name, hub) for name in dict.fromkeys(names)]
+        self._sources += [live.listener(url, hub) for url in listen]
+        hub.identity, hub.rows_wanted = os.urandom(8).hex(), self._settings.limit
+        if self._settings.state:
+            hub.is_durable = True
+            self._store = Store(self._settings.state, self.tracker, hub, self._log)
+            self._cleanup.callback(self._store.close)
+        for source in self._sources:
+            self._cleanup.callback(source.close)
+            source.start()
+        return [source.url for source in self._sources if source.url]
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def run(self, publish: Callable[[Snapshot], None]) -> None:
+        """Until stopped, the limit is reached or every source has ended. The last snapshot is `final`."""
+        every = self._settings.every
+        due, effort = time.monotonic() + every, 0.0
+        report: Generator[None, None, Snapshot] | None = None
+        is_busy = True
+        while not (self.is_stopping or self._is_done()):
+            self.hub.turn(0 if is_busy or report else max(0, min(POLL_SECONDS, due - time.monotonic())))
+            began = time.monotonic()
+            is_busy = self._take_in()
+            now = time.monotonic()
+            if report is None and now >= due:
+                report, effort = self._reporter.build(self.hub.connections), 0.0
+            if report is not None:
+                # Reporting gets as long as taking in has just had, so that neither starves the other.
+                snapshot = _advance(report, until=now + max(SHORTEST_SLICE, min(now - began, POLL_SECONDS)))
+                effort += time.monotonic() - now
+                if snapshot:
+                    publish(snapshot)
+                    report, due = None, max(due + every, time.monotonic() + effort)
+        self._drain()
+        try:
+            if self._store:
+                self._store.finish()
+                for source in self._sources:
+                    source.saved()
+            if not self.is_stopping:
+                self._payloads.newcomers.insist()
+        finally:
+            snapshot = _advance(self._reporter.build(self.hub.connections, final=True), until=float("inf"))
+            assert snapshot
+            self.close()  # whoever sees the last snapshot may reuse the state and the ports
+            publish(snapshot)
+
+    def _is_done(self) -> bool:
+        return self.hub.rows_wanted == 0 or all(source.ended for source in self._sources)
+
+    def _drain(self) -> None:
+        """What was sent before the signal counts, though a sender that never pauses cannot keep us."""
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while not self._is_done() and time.monotonic() < deadline:
+            was_ready = self.hub.turn(0)
+            if not (self._take_in() or was_ready):
+                return
+
+    def _take_in(self) -> bool:
+        hub = self.hub
+        is_busy = False
+        for source in self._sources:
+            is_busy |= source.poll()
+        while hub.gaps:
+            self._reporter.note_gap(hub.gaps.pop(0))
+        if hub.pieces or hub.rejected:
+            for step in self._payloads.steps(hub.pieces, hub.rejected, time.time(), hub.rows_wanted):
+                self.tracker.apply(step)
+                if self._store:
+                    self._store.record(step)
+                if hub.rows_wanted is not None:
+                    hub.rows_wanted -= step.rows
+            hub.pieces.clear()
+            hub.rejected.clear()
+        if self._store:
+            for source in self._sources:
+                source.mark()
+            if not self._store.save(any(source.awaits_saving for source in self._sources)):
+                return is_busy
+        hub.new_marks.clear()
+        for source in self._sources:
+            source.saved()
+        return is_busy
+
+
+def _advance(report: Generator[None, None, Snapshot], until: float) -> Snapshot | None:
+    try:
+        while True:
+            next(report)
+            if time.monotonic() >= until:
+                return None
+    except StopIteration as done:
+        snapshot: Snapshot = done.value
+        return snapshot

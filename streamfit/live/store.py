@@ -1,0 +1,150 @@
+"""Durable state: a checkpoint, which is ordinary saved state, and a journal of the steps since.
+
+A step and the sources' places after it are saved in one record, so they can never disagree. A checkpoint is
+written once the journal would outgrow it, so the cost of saving follows the new data.
+"""
+
+import glob
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamfit import storage
+from streamfit.errors import FileError, StateError
+from streamfit.live.journal import Journal
+from streamfit.live.step import Step
+from streamfit.live.tracker import Tracker
+from streamfit.sources.live.hub import Hub
+
+VERSION = 1
+SAVE_SECONDS = 0.4
+SMALL = 1 << 16
+"""A checkpoint of this size costs no more than a record, so it is kept current for `show` and `predict`."""
+SHORTEST_JOURNAL = 1 << 20
+
+
+class Store:
+    def __init__(self, path: str, tracker: Tracker, hub: Hub, warn: Callable[[str], None]) -> None:
+        self._path, self._tracker, self._hub, self._warn = path, tracker, hub, warn
+        self._steps: list[msgspec.Raw] | None = []
+        """Those not yet saved; None once only a checkpoint will do."""
+        self._unsaved_bytes = self._checkpoint_bytes = 0
+        self._generation = ""
+        self._saved_at = self._checkpoint_at = 0.0
+        self._is_failing = False
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise FileError(f"cannot keep state in {path}: it is not a file")
+        self._journal = Journal(f"{os.path.realpath(path)}.journal", path)
+        try:
+            if os.path.exists(path):
+                self._resume()
+            self._checkpoint()
+            _remove_drafts(Path(path).resolve())
+        except BaseException:
+            self._journal.close()
+            raise
+
+    def record(self, step: Step) -> None:
+        if self._steps is not None:
+            self._steps.append(msgspec.Raw(msgspec.msgpack.encode(step.packed())))
+            self._unsaved_bytes += len(self._steps[-1])
+            if self._journal.size + self._unsaved_bytes > max(self._checkpoint_bytes, SHORTEST_JOURNAL):
+                self._steps = None
+
+    def save(self, is_urgent: bool) -> bool:
+        """Saves if it is time to. True if nothing is left unsaved."""
+        now = time.monotonic()
+        is_behind = self._journal.size and self._checkpoint_bytes < SMALL and now - self._checkpoint_at > 0.8
+        if self._steps == [] and not self._hub.new_marks and not is_behind:
+            return True
+        if now - self._saved_at < SAVE_SECONDS and (self._is_failing or not is_urgent):
+            return False
+        self._saved_at = now
+        try:
+            if self._steps is None or is_behind or (self._checkpoint_bytes < SMALL and not is_urgent):
+                self._checkpoint()
+            else:
+                self._journal.append(
+                    msgspec.msgpack.encode([self._generation, self._hub.new_marks, self._steps])
+                )
+                self._forget_unsaved()
+        except OSError as error:
+            if not self._is_failing:
+                reason = (
+                    error if isinstance(error, FileError) else f"cannot write {self._path}: {error.strerror}"
+                )
+                self._warn(f"{reason}. The previous checkpoint is kept; trying again")
+            self._steps, self._is_failing = None, True
+            return False
+        if self._is_failing:
+            self._warn(f"{self._path} is being saved again, and nothing was lost")
+        self._is_failing = False
+        return True
+
+    def finish(self) -> None:
+        self._checkpoint()
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _forget_unsaved(self) -> None:
+        self._steps, self._unsaved_bytes = [], 0
+        self._hub.new_marks.clear()
+
+    def _checkpoint(self) -> None:
+        generation = os.urandom(8).hex()
+        model = self._tracker.to_model()
+        model.notes["watch"].update(
+            version=VERSION,
+            generation=generation,
+            identity=self._hub.identity,
+            marks=self._hub.marks,
+            options=self._tracker.settings.fingerprint(),
+        )
+        storage.save(model, self._path)
+        self._generation, self._checkpoint_at = generation, time.monotonic()
+        self._checkpoint_bytes = os.path.getsize(self._path)
+        self._journal.clear()
+        self._forget_unsaved()
+
+    def _resume(self) -> None:
+        model = storage.load(self._path)
+        saved: dict[str, Any] | None = model.notes.get("watch")
+        if saved is None:
+            raise StateError(
+                f"{self._path} was not made by `streamfit watch`; give --state a file of its own"
+            )
+        if saved["version"] != VERSION:
+            raise StateError(f"{self._path} was made by another version of streamfit")
+        # Records of another generation are in the checkpoint already: a crash came before they were cleared.
+        records = [msgspec.msgpack.decode(body) for body in self._journal.records()]
+        records = [record for record in records if record[0] == saved["generation"]]
+        old, new = saved["options"], self._tracker.settings.fingerprint()
+        changes = [
+            f"{option} was {old.get(option, 'not given')} and is now {new.get(option, 'not given')}"
+            for option in sorted({*old, *new})
+            if old.get(option) != new.get(option)
+        ]
+        if changes and (saved["rows"] or records):
+            raise StateError(f"{self._path} was made with other options: {'; '.join(changes)}")
+        if changes:  # a first try that read nothing
+            return
+        self._tracker.restore(model)
+        self._hub.identity, self._hub.marks = saved["identity"], saved["marks"]
+        for _, marks, steps in records:
+            self._hub.marks.update(marks)
+            for step in steps:
+                self._tracker.apply(Step.unpacked(step))
+        self._tracker.take_events()  # reported when they happened
+        rows = int(self._tracker.entries["rows"].sum())
+        self._warn(f"resumed from {self._path}, with {rows:,} rows so far")
+
+
+def _remove_drafts(state: Path) -> None:
+    """Those that `atomic.replacing` could not remove, because its process was killed."""
+    for draft in state.parent.glob(f".{glob.escape(state.name)}.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,226 @@
+"""The methods that every model has on top of its compiled `update`, `slope` and `predict`."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from fractions import Fraction
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamfit._kernel.models.model import Model, own_update
+from streamfit._kernel.models.rolling import trace
+from streamfit._kernel.models.solve import Solution
+from streamfit.arrays import as_column, features_of, is_one_row, is_scalar, rows_of, sized
+from streamfit.batch import Batch, Floats
+from streamfit.errors import KindError, StateError, UsageError
+from streamfit.inference.fit import Fit
+from streamfit.inference.linear.least_squares import least_squares
+
+# Large inputs are converted this many cells at a time, so that they are never copied whole.
+_CHUNK_CELLS = 1 << 18
+_COUNTS = ("bad", "messages")
+
+
+class Rolling(NamedTuple):
+    """The fit after each row; NaN while undefined. The last four are there only on request."""
+
+    slope: Floats
+    intercept: Floats
+    r2: Floats | None = None
+    slope_stderr: Floats | None = None
+    intercept_stderr: Floats | None = None
+    residual: Floats | None = None
+    """y less its prediction from the rows before it."""
+
+
+class Arrays:
+    """A user's columns, converted a stretch of rows at a time."""
+
+    def __init__(self, names: tuple[str, ...], xs: Any, ys: Any, w: Any, t: Any) -> None:
+        self._names, self._xs, self._ys = names, sized(xs), sized(ys)
+        self.size = len(self._ys)
+        if w is not None and is_scalar(w) and not hasattr(w, "__next__"):
+            w = np.broadcast_to(as_column([w]).values, self.size)
+        self._others = [None if values is None else sized(values) for values in (w, t)]
+        for name, values in zip("xwt", (self._xs, *self._others), strict=True):
+            if values is not None and len(values) != self.size:
+                raise UsageError(f"{name} has {len(values)} rows and y has {self.size}")
+        self.step = max(_CHUNK_CELLS // (len(names) + 1), 8192 if len(names) < 200 else 2048)
+
+    def batch(self, start: int, stop: int) -> Batch:
+        w, t = (
+            None if values is None else as_column(rows_of(values, start, stop)) for values in self._others
+        )
+        x = features_of(rows_of(self._xs, start, stop), self._names)
+        return Batch(x, features_of(rows_of(self._ys, start, stop), ("y",))[0], w, t)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        return (self.batch(first, min(first + self.step, stop)) for first in range(start, stop, self.step))
+
+
+class ModelBase(Model):
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        own_update(cls)
+
+    def update_many(self, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
+        """Adds rows from arrays, lists or Series. With several features, xs is rows by features."""
+        arrays = Arrays(self.spec.names, xs, ys, w, t)
+        if arrays.size > arrays.step:  # a call that raises must change nothing
+            for batch in arrays.batches(0, arrays.size):
+                self.hold(batch).check()
+        for batch in arrays.batches(0, arrays.size):
+            self.add(batch)
+
+    def _trace(self, batch: Batch, stats: bool = False) -> Rolling:
+        """Adds the rows in order and gives the line after each. Every jump in time is followed at once."""
+        results = np.empty((6 if stats else 2, batch.size))
+        trace(self.hold(batch), None, [self], results)
+        return Rolling(*results)
+
+    def fit(
+        self,
+        *,
+        intercept: bool | None = None,
+        ridge: float | None = None,
+        level: float | None = None,
+        per: str | None = None,
+        method: str | None = None,
+        error_ratio: float | None = None,
+    ) -> Fit:
+        """Solves the sums. What is not given comes from `options`, else: with intercept, no ridge, 95%."""
+        given = {
+            "intercept": intercept,
+            "ridge": ridge,
+            "level": level,
+            "per": per,
+            "method": method,
+            "error_ratio": error_ratio,
+        }
+        self._check_spread()
+        choices: dict[str, Any] = {
+            name: value
+            for source in (self.options, given)
+            for name, value in source.items()
+            if value is not None
+        }
+        return least_squares(self, **choices)
+
+    def _predict_by_fit(self, x: Any) -> Any:
+        return self.fit().predict(x)
+
+    def _is_many(self, x: Any) -> bool:
+        return not is_one_row(x, len(self.spec.names))
+
+    def _plain_sum(self, first: int, second: int) -> float:
+        """The sum about zero of two of the columns [1, x, y], worked out in exact fractions."""
+        solution = Solution(self, True, 0.0)
+        origin, sums = ([Fraction(hi) + Fraction(lo) for hi, lo in pairs] for pairs in solution.line_sums())
+        one, x, y, xx, xy, yy = sums
+        table = [[one, x, y], [x, xx, xy], [y, xy, yy]]
+        a, b = ([Fraction(0), *origin][column] for column in (first, second))
+        total = table[first][second] + a * table[0][second] + b * table[0][first] + a * b * one
+        return float(total / 10 ** (9 * [first, second].count(1) * self.times[0]))
+
+    @property
+    def sum_w(self) -> float:
+        return float(Solution(self, True, 0.0).weight)
+
+    @property
+    def sum_x(self) -> float:
+        return self._plain_sum(0, 1)
+
+    @property
+    def sum_y(self) -> float:
+        return self._plain_sum(0, 2)
+
+    @property
+    def sum_xx(self) -> float:
+        return self._plain_sum(1, 1)
+
+    @property
+    def sum_xy(self) -> float:
+        return self._plain_sum(1, 2)
+
+    @property
+    def sum_yy(self) -> float:
+        return self._plain_sum(2, 2)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.spec.names)
+
+    @property
+    def target(self) -> str:
+        return str(self.spec.target)
+
+    def blank(self) -> Self:
+        """An empty model with the same settings."""
+        model: Self = self._spawn()
+        model.options = dict(self.options)
+        model.notes.update(settings_among(self.notes))
+        return model
+
+    def copy(self) -> Self:
+        model = self.blank()
+        model._restore(self._export())
+        model.notes.update(deepcopy(self.notes))
+        return model
+
+    def merge(self, other: Self) -> None:
+        """Adds the other model's rows to this one's. The other stays as it is."""
+        self._check_mergeable(other)
+        notes = merged_notes(self.notes, other.notes)
+        self._absorb(other.copy())
+        self.notes.update(notes)
+
+    def _check_mergeable(self, other: Any) -> None:
+        if type(other) is not type(self):
+            raise (StateError if isinstance(other, Model) else KindError)(
+                f"cannot merge {type(other).__name__} into {type(self).__name__}"
+            )
+        if self.spec.span and not self.spec.timed:
+            raise StateError(
+                "models that count rows cannot be merged, as their rows have no common order; use a duration"
+            )
+        aspects = {"names": "columns", "target": "y", "degree": "degree", "time_unit": "time unit"}
+        for field, aspect in (aspects | {"timed": "span", "span": "span"}).items():
+            ours, theirs = getattr(self.spec, field), getattr(other.spec, field)
+            if ours != theirs:
+                raise StateError(f"cannot merge models that differ in {aspect}: {ours!r} and {theirs!r}")
+        if self._settled and other._settled and self.times != other.times:
+            raise StateError("cannot merge models that differ in time unit: x is a time in only one of them")
+
+    def __add__(self, other: Self) -> Self:
+        total = self.copy()
+        total.merge(other)
+        return total
+
+    def __radd__(self, zero: int) -> Self:
+        """Lets `sum` start from its 0."""
+        return self.copy() if zero == 0 else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.target} on {', '.join(self.names)}: n={self.n}>"
+
+
+def reduced(model: object) -> tuple[Any, ...]:
+    """A pickle holds the saved form and the public name that opens it."""
+    import streamfit
+
+    return streamfit.loads, (streamfit.dumps(model),)
+
+
+def settings_among(notes: dict[str, Any]) -> dict[str, Any]:
+    return {name: deepcopy(value) for name, value in notes.items() if name not in _COUNTS}
+
+
+def merged_notes(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    if ours.get("by", theirs.get("by")) != theirs.get("by", ours.get("by")):
+        raise StateError(f"cannot merge models that differ in their groups: {ours['by']} and {theirs['by']}")
+    counts = {name: ours.get(name, 0) + theirs[name] for name in _COUNTS if name in theirs}
+    return deepcopy(theirs) | ours | counts

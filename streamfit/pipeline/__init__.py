@@ -1,1 +1,0 @@
-"""Source to format to model: files in parallel, the live loop and Dask."""
