@@ -12,6 +12,7 @@ __all__ = [
     "DataError",
     "Decay",
     "Fit",
+    "FitTable",
     "Groups",
     "StateError",
     "StreamfitError",
@@ -33,6 +34,7 @@ _HOMES: dict[str, str] = {
     "ConvergenceError": "inference.nonlinear.marquardt",
     "Decay": "models.forgetting",
     "Fit": "inference.fit",
+    "FitTable": "inference.fit_table",
     "Groups": "models.groups",
     "Window": "models.forgetting",
     "curve": "commands.curve",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from streamfit.commands.fit import fit
     from streamfit.commands.plot import plot
     from streamfit.inference.fit import Fit
+    from streamfit.inference.fit_table import FitTable
     from streamfit.inference.nonlinear.marquardt import ConvergenceError
     from streamfit.live.watch import watch
     from streamfit.models.accumulator import Accumulator

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamfit._kernel.columns.exact_integers import widen
-from streamfit._kernel.columns.python_values import NANOSECONDS, read_all, ticks_of
+from streamfit._kernel.columns.python_values import read_all, ticks_of
 from streamfit.batch import Column
 from streamfit.errors import KindError, UsageError
+from streamfit.time import NANOSECONDS
 
 
 def as_column(values: Any, time_unit: str | None = None) -> Column:

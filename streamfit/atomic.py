@@ -1,7 +1,9 @@
 """Writing a file so that it holds either the old content or all of the new."""
 
+import glob
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,8 +30,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _draft_of(target: Path) -> Iterator[BinaryIO]:
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
-    try:
+    # A folder, since a file made by tempfile could be read only by its owner.
+    with tempfile.TemporaryDirectory(".tmp", _draft_prefix(target), target.parent) as room:
+        draft = Path(room, "draft")
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
@@ -37,11 +40,20 @@ def _draft_of(target: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
     # The new name survives a power cut only once the folder is on disk too.
     folder = os.open(target.parent, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def remove_drafts(path: str) -> None:
+    """Those left by a process that was killed. Only for a file that no one else can be writing."""
+    target = Path(path).resolve()
+    for room in target.parent.glob(f"{glob.escape(_draft_prefix(target))}{'?' * 8}.tmp"):
+        shutil.rmtree(room, ignore_errors=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{target.name[:100]}."

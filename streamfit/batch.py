@@ -1,16 +1,16 @@
 """Rows in columns: what every format yields and every model takes."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+if TYPE_CHECKING:
+    from streamfit.texts import Texts
 
-# Once glibc has freed a block this large, it keeps smaller ones for reuse. Without that, the memory of each
-# batch goes back to the system and is faulted in again, which can double the time of a pass.
-np.empty(8 << 20, np.uint8)
+Floats = NDArray[np.float64]
+NOTHING: Mapping[str, Any] = {}
 
 
 class Column(NamedTuple):
@@ -39,8 +39,11 @@ class Batch(NamedTuple):
     codes: NDArray[np.int32] | None = None
     """The group of each row, as a position in `keys`."""
     keys: Sequence[Hashable] = ()
-    """A decoder passes the same list with each batch, and only ever appends to it."""
-    extra: Sequence[Column] = ()
+    """A decoder passes the same keys with each batch, and only ever adds to them."""
+    named: Mapping[str, Column] = NOTHING
+    """Further numbers that a command asked for, such as "x_error"."""
+    labels: Mapping[str, "Texts"] = NOTHING
+    """Further columns as text."""
 
     @property
     def size(self) -> int:
@@ -54,5 +57,6 @@ class Batch(NamedTuple):
             self.t and self.t.take(rows),
             None if self.codes is None else self.codes[rows],
             self.keys,
-            [column.take(rows) for column in self.extra],
+            {name: column.take(rows) for name, column in self.named.items()},
+            {name: texts.take(rows) for name, texts in self.labels.items()},
         )

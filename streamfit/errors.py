@@ -23,12 +23,28 @@ class RowError(DataError):
     row: int | None = None
 
 
+class SpreadError(DataError):
+    """A column varies so little that the squares of its deviations underflow. Made from that spread."""
+
+    def __str__(self) -> str:
+        spread = self.args[-1]
+        return (
+            spread
+            if isinstance(spread, str)
+            else f"a spread of {spread:g} is below the supported range; rescale that column"
+        )
+
+
 class StateError(StreamfitError, ValueError):
     """Saved state is cut, foreign or damaged, or two models cannot be merged."""
 
 
 class NotALineError(StreamfitError, AttributeError):
     """A property of straight lines was read from a model with several terms."""
+
+
+class NoSuchTermError(StreamfitError, KeyError):
+    """A fit was asked for a term that it does not have."""
 
 
 class FileError(StreamfitError, OSError):

@@ -17,9 +17,9 @@ from streamfit.errors import KindError, UsageError
 from streamfit.inference.fit import Fit
 from streamfit.models.methods import ModelBase
 from streamfit.models.rolling import model_for
-from streamfit.models.spec import Span
 from streamfit.models.widening import columns_in_use, widened
 from streamfit.terminal import printable
+from streamfit.time import Span
 
 __all__ = ["LinearRegression"]
 
@@ -48,7 +48,7 @@ class LinearRegression(Learner, base.Regressor):
     """
 
     def __init__(
-        self, window: Span | None = None, half_life: Span | None = None, time_unit: str | None = None
+        self, window: "Span | None" = None, half_life: "Span | None" = None, time_unit: str | None = None
     ) -> None:
         self.window, self.half_life, self.time_unit = window, half_life, time_unit
         self._adopt(widened(model_for(window, half_life, time_unit=time_unit), (), (), ()), ())

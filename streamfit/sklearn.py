@@ -77,14 +77,14 @@ class LinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _solve(self, accumulator: Accumulator) -> None:
-        accumulator._check_spread()
+        figures = accumulator.fit(intercept=self.fit_intercept).figures
         solution = Solution(accumulator, self.fit_intercept, 0.0)
-        estimates = np.nan_to_num(solution.coefficients()[0])
+        estimates = np.nan_to_num(figures.estimates)
         self.coef_ = estimates[int(self.fit_intercept) :]
         self.intercept_ = float(estimates[0]) if self.fit_intercept else 0.0
         self.rank_ = max(solution.rank - int(self.fit_intercept), 0)
         # Far from zero the intercept cancels most digits of a prediction, so it starts from a point nearby.
-        self._near = np.nan_to_num(np.clip(0, *np.transpose(solution.ranges()[:-1])))
+        self._near = np.nan_to_num(np.clip(0, *np.transpose(figures.ranges[:-1])))
         self._height = float(solution.evaluate([Column(x) for x in self._near[:, None]], False)[0][0])
 
     def predict(self, X: Any) -> Floats:

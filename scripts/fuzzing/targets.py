@@ -13,9 +13,8 @@ import streamfit
 from fuzzing import inputs
 from streamfit.engine import plan
 from streamfit.formats.detect.layout import detect_layout
-from streamfit.formats.text.delimited import Decoder
 from streamfit.models.state import MAGIC
-from streamfit.options import request_of
+from streamfit.options.reading import Reading
 
 plan.SMALLEST_PART = 200  # so that threads split even these small files
 
@@ -48,14 +47,14 @@ def delimited(random, path):
     clean, asked = inputs.delimited(random), inputs.options(random)
     if random.random() < 0.4:
         return fit_file(random, path, inputs.damaged(random, clean), asked)
-    layout = detect_layout(clean, request_of(**asked | {"skip_bad": True, "timezone": None}), True)
+    layout = detect_layout(clean, Reading.of(**asked | {"skip_bad": True, "timezone": None}), True)
 
     def read(blocks, live):
-        decoder = Decoder(layout, live=live)
-        values = [batch.y.values.tobytes() for block in blocks for batch in decoder.feed(block)]
-        values += [batch.y.values.tobytes() for batch in decoder.finish()]
-        decoder.take_rejected() if live else str(decoder.first_bad)
-        return b"".join(values), decoder.bad, decoder.messages, decoder.lines
+        decoder = layout.decoder(live=live)
+        values = [batch.numbers[-1].values.tobytes() for block in blocks for batch in decoder.feed(block)]
+        values += [batch.numbers[-1].values.tobytes() for batch in decoder.finish()]
+        decoder.take_rejected() if live else str(decoder.tally.first_bad)
+        return b"".join(values), decoder.tally.bad, decoder.tally.messages, decoder.tally.lines
 
     for _ in range(10):
         data, live = clean[:2] + inputs.damaged(random, clean[2:]), random.random() < 0.3

@@ -1,10 +1,12 @@
 import dataclasses
+from typing import Any
 
 import click
 
 from streamfit.cli import options as o
 from streamfit.errors import DataError
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.options.solving import Solving
 from streamfit.terminal import json_line, printable
 
 
@@ -27,11 +29,11 @@ from streamfit.terminal import json_line, printable
     show_default=True,
     help="The interval of one new reading, or of the line itself.",
 )
-@o.level
+@o.flags(Solving, "level")
 @o.as_json
 @click.option("-o", "--output", metavar="OUT", help="A .csv or .parquet file.  [default: standard output]")
 @click.option("--bare", is_flag=True, help="Leave out the columns of FILE that the fit does not use.")
-@o.reading
+@o.flags(Reading)
 def command(
     state: str,
     files: tuple[str, ...],
@@ -42,7 +44,7 @@ def command(
     as_json: bool,
     output: str | None,
     bare: bool,
-    request: Reading,
+    **reading: Any,
 ) -> None:
     """Apply a saved fit: at an x, backwards from a y, or to every row of a file.
 
@@ -54,7 +56,9 @@ def command(
         raise click.UsageError("-o is for the rows of a FILE, without --json")
     from streamfit.commands.predict import Predictor
 
-    predictor = Predictor(state, dataclasses.replace(request, keep_others=not bare), level, interval)
+    predictor = Predictor(
+        state, dataclasses.replace(Reading.of(**reading), keep_others=not bare), level, interval
+    )
     if files:
         for line in predictor.write(files, output, as_json):
             click.echo(printable(line), err=True)

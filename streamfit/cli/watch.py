@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from typing import Any
 
 import click
@@ -14,7 +13,9 @@ import click
 from streamfit.cli import options as o
 from streamfit.errors import DataError
 from streamfit.limits import MAX_CONNECTIONS
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.options.solving import Solving
+from streamfit.options.watching import Watching
 
 
 @click.command(
@@ -27,33 +28,12 @@ from streamfit.options import Reading
     ),
 )
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-@click.option("--listen", metavar="URL", multiple=True, help="Receive on tcp://, udp:// or unix://.")
-@o.span
-@click.option("--every", metavar="DURATION", default="1s", show_default=True, help="How often to report.")
-@click.option("--limit", type=click.IntRange(1), metavar="ROWS", help="End after this many readings.")
-@click.option("--state", metavar="STATE", help="Keep all that has arrived in this file, and resume from it.")
-@click.option("--threshold", type=float, metavar="Y", help="Say when the line reaches this value.")
-@click.option(
-    "--outliers",
-    type=float,
-    metavar="SIGMAS",
-    help="Keep readings this far from the line out of the fit; start afresh after a run of them.",
-)
+@o.flags(Watching)
 @click.option("--http", metavar="[HOST:]PORT", help="Serve a dashboard, /metrics and /api/fits.")
-@o.per
-@o.level
-@click.option(
-    "--method",
-    type=click.Choice(["ols", "deming"], case_sensitive=False),
-    default="ols",
-    help="deming allows for errors in x.",
-)
-@o.error_ratio
+@o.flags(Solving, without=["intercept", "ridge"])
 @o.as_json
-@o.reading
-def command(
-    sources: tuple[str, ...], request: Reading, http: str | None, as_json: bool, **options: Any
-) -> None:
+@o.flags(Reading)
+def command(sources: tuple[str, ...], http: str | None, as_json: bool, **options: Any) -> None:
     """Fit live feeds as they arrive.
 
     SOURCE is - (standard input, the default), a file to follow, tcp://HOST:PORT, unix:///PATH,
@@ -68,7 +48,7 @@ def command(
         from streamfit.views.feed import display
         from streamfit.views.phrases import summary_text
 
-        feed = watch(*sources, **options, **asdict(request), log=_tell, keep_recent=bool(http), start=False)
+        feed = watch(*sources, **options, log=_tell, keep_recent=bool(http), start=False)
         signals.send_to(feed.stop)
         _tune_process()
         served = []

@@ -4,93 +4,101 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack, overload
 
 import numpy as np
 
 from streamfit.batch import Batch, Column
-from streamfit.commands.fit import fit_model
+from streamfit.commands.listing import keyed_as_asked, listed
 from streamfit.engine.descent import SAMPLE, Search, refit_each
 from streamfit.engine.plan import plan
-from streamfit.engine.results import Columns, fits_of, keyed_as_asked
 from streamfit.engine.spill import Spill, SpilledRows
-from streamfit.errors import DataError, UsageError
+from streamfit.engine.summing import blank_model, sum_rows
+from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
+from streamfit.inference.fit_table import FitTable
 from streamfit.inference.nonlinear.curve import Function, Maker, Start, curve_maker
 from streamfit.inference.nonlinear.curve_fit import Clock, CurveProblem, curve_fit
-from streamfit.inference.nonlinear.linearised import since, undefined
+from streamfit.inference.nonlinear.linearised import since
 from streamfit.inference.nonlinear.marquardt import ConvergenceError, undetermined
-from streamfit.inference.terms import SECONDS_PER
-from streamfit.options import Reading, request_of
+from streamfit.options.base import ColumnName, ColumnNames, Path, require, share_out, with_keywords
+from streamfit.options.reading import Reading, ReadingKeywords
+from streamfit.options.running import Running
+from streamfit.options.solving import Curving, Solving
+from streamfit.options.writing import Writing
 from streamfit.views.picture import check_target
+from streamfit.views.tables import check_suffix
 
 _GUESSED_FROM = 1000  # rows
 
 
+class _Keywords(ReadingKeywords, total=False):
+    x: ColumnNames | None
+    y: ColumnName | None
+    per: str | None
+    level: float | None
+    max_passes: int | None
+    output: Path | None
+    sort: str | None
+    top: int | None
+    plot: Any
+    threads: int | None
+    progress: bool
+
+
+@overload
+def curve(
+    source: Any, model: str | Function, start: Start = None, *, by: None = None, **options: Unpack[_Keywords]
+) -> Fit: ...
+@overload
+def curve(
+    source: Any, model: str | Function, start: Start = None, *, by: ColumnNames, **options: Unpack[_Keywords]
+) -> FitTable: ...
+@with_keywords(Reading, Curving, Writing, Running, without=("save", "scheduler", "client"))
 def curve(
     source: Any,
     model: str | Function,
     start: Start = None,
     *,
-    x: Columns = None,
-    y: str | int | None = None,
-    by: Columns = None,
-    per: str | None = None,
-    level: float | None = None,
-    plot: Any = None,
-    max_passes: int | None = None,
-    threads: int | None = None,
-    progress: bool = False,
-    **reading: Any,
-) -> Any:
-    """Fits a nonlinear model to any source that `fit` takes, with the same `reading` options.
+    by: ColumnNames | None = None,
+    **options: Unpack[_Keywords],
+) -> Fit | FitTable:
+    """Fits a nonlinear model to any source that `fit` takes, with the same options for reading.
 
     `model` is "exponential", "power", "logistic", an expression such as "a*exp(-x/tau) + c", or a function
     of x and the parameters. `start` has a value for each parameter, by name or in order.
-    Returns a Fit or raises ConvergenceError. With `by` it returns a mapping to Fit, in which a group
+    Returns a Fit or raises ConvergenceError. With `by` it returns a FitTable, in which a group
     that failed has the reason as its status.
     """
-    request = request_of(x=x, y=y, by=by, **reading)
-    result = curve_request(source, request, model, start, per, level, plot, max_passes, threads, progress)
-    return keyed_as_asked(result, by)
-
-
-def curve_request(
-    source: Any,
-    request: Reading,
-    model: str | Function,
-    start: Start,
-    per: str | None,
-    level: float | None,
-    plot: Any,
-    max_passes: int | None,
-    threads: int | None,
-    progress: bool,
-) -> Any:
-    """What the function and the command share."""
+    request, curving, writing, running = share_out({"by": by, **options}, Reading, Curving, Writing, Running)
+    require(
+        writing.save is None and not running.is_remote, "a curve needs its rows: it has no state or cluster"
+    )
     names, make = curve_maker(model, start, len(request.x) or 1)
-    if per is not None and per not in SECONDS_PER:
-        raise UsageError(f"per must be one of {', '.join(SECONDS_PER)}, not {per!r}")
-    if plot is not None:
-        check_target(plot)
+    if writing.plot is not None:
+        check_target(writing.plot)
     planned = plan(source, request)
-    if per and not any(planned.times):
-        raise UsageError(
-            f"--per needs a time as x, but {planned.x_names[0]!r} holds plain numbers. "
-            "If those are Unix times, give --time-unit"
-        )
+    planned.check_output(writing.output)
+    check_suffix(writing.output)
+    require(
+        not curving.per or any(planned.times),
+        f"--per needs a time as x, but {planned.x_names[0]!r} holds plain numbers. "
+        "If those are Unix times, give --time-unit",
+    )
     with Spill() as spill:
-        options = {} if level is None else {"level": level}
-        sums, kept = fit_model(
-            planned, options=options, threads=threads, progress=progress, also=spill.writer
+        summed = sum_rows(
+            planned, blank_model(planned, 1, Solving.of(level=curving.level)), running, spill.writer
         )
-        fit_one = partial(_fit, names, make, per or "second")
-        result = refit_each(fits_of(sums), kept.rows(), fit_one, threads, progress, max_passes)
-        if plot is not None:
+        rows, fit_one = summed.also.rows(), partial(_fit, names, make, curving.per or "second")
+        result = refit_each(
+            summed.fits(), rows, fit_one, running.threads, running.progress, curving.max_passes
+        )
+        result = listed(result, writing)
+        if writing.plot is not None:
             from streamfit.commands.plot import draw
 
-            draw(result, kept.rows(), plot, threads)
-    return result
+            draw(result, rows, writing.plot, running.threads)
+    return keyed_as_asked(result, by)
 
 
 def _fit(
@@ -102,7 +110,7 @@ def _fit(
     search: Search,
 ) -> Fit:
     """`line` is the ordinary fit of the same rows."""
-    base = undefined(line, names, "", method="curve", centre=None, has_intercept=False)
+    base = line.undefined("", method="curve", terms=tuple(names))
     try:
         if rows.size < len(names):
             raise ConvergenceError(f"too few rows for {', '.join(names)}: there are only {rows.size}")
@@ -115,7 +123,7 @@ def _fit(
     except DataError as error:
         if not base.group:
             raise
-        return base._with(status=str(error))
+        return base.refitted(status=str(error))
 
 
 def _converged(base: Fit, problem: CurveProblem, rows: SpilledRows, sample: Batch, search: Search) -> Fit:

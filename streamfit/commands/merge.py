@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from streamfit.errors import StateError, UsageError
 from streamfit.models.state import MAGIC
@@ -21,14 +22,15 @@ def merge_states(paths: Sequence[str], output: str) -> None:
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise UsageError("a state is named twice, and its rows would count twice")
     total = load(paths[0])
-    hints = dict.fromkeys(total.notes.get("hints", []))
+    hints = dict.fromkeys(total.provenance.hints)
     for path in paths[1:]:
         later = load(path)
         try:
             total.merge(later)
         except StateError as error:
             raise StateError(f"cannot merge {path} with {paths[0]}: {error}") from error
-        hints.update(dict.fromkeys(later.notes.get("hints", [])))
+        hints.update(dict.fromkeys(later.provenance.hints))
     if len(paths) > 1:
-        total.notes.update(understood=[f"Merged from {len(paths):,} saved states."], hints=list(hints)[:10])
+        understood = (f"Merged from {len(paths):,} saved states.",)
+        total.provenance = replace(total.provenance, understood=understood, hints=tuple(hints)[:10])
     save(total, output)

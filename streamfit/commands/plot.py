@@ -1,7 +1,7 @@
 """Turns fits and their spilled rows into what a picture shows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import repeat
 from typing import Any
@@ -14,10 +14,11 @@ from streamfit.batch import Batch, Column, Floats
 from streamfit.engine.spill import Spill, SpilledRows
 from streamfit.errors import UsageError
 from streamfit.inference.fit import Fit
-from streamfit.inference.terms import SECONDS_PER
+from streamfit.inference.fit_table import FitTable
 from streamfit.threads import cores
+from streamfit.time import SECONDS_PER
 from streamfit.views import picture
-from streamfit.views.groups import keys_in_order, natural_unit
+from streamfit.views.groups import rate_unit
 from streamfit.views.picture import Band, Density, Extent, Line, Panel, Points
 from streamfit.views.report import equation, number
 
@@ -51,11 +52,11 @@ def plot(fit: Fit, xs: Any, ys: Any, ax: Any = None) -> Any:
     return ax
 
 
-def draw(result: Fit | Mapping[Any, Fit], rows: SpilledRows, target: Any, threads: int | None = None) -> None:
+def draw(result: Fit | FitTable, rows: SpilledRows, target: Any, threads: int | None = None) -> None:
     threads = threads or cores()
     if isinstance(result, Fit):
         picture.draw([_panel(result, rows, threads)], target)
-    elif keys := keys_in_order(result)[:MAX_PANELS]:
+    elif keys := result.group_keys.listed(result.order[:MAX_PANELS]):
         groups = zip(keys, rows.spill.by_group(rows, keys), strict=True)
         first = result[keys[0]]
         heading = f"{first.target} against {', '.join(first.names)}, for each {' and '.join(first.group)}"
@@ -71,10 +72,10 @@ def _panel(fit: Fit, rows: SpilledRows, threads: int) -> Panel:
         residuals: Points | Density | None = None
     else:
         first = rows.sample(_MAX_POINTS_SMALL if is_small else _MAX_POINTS)
-        has_own_errors = bool(first.w or first.extra)
+        has_own_errors = bool(first.w or first.named)
         if first.size == rows.size:
             x, y, residual = _placed(fit, fit.predict, first)
-            errors = [column.values for column in first.extra if rows.size <= _MAX_ERROR_BARS]
+            errors = [column.values for column in first.named.values() if rows.size <= _MAX_ERROR_BARS]
             data, residuals = Points(x, y, *errors), Points(x, residual)
         else:
             data, residuals = _densities(fit, rows, threads, _CELLS_SMALL if is_small else _CELLS)
@@ -186,7 +187,7 @@ def _title(fit: Fit) -> str:
 
 
 def _rate(fit: Fit) -> str:
-    unit = fit.per or natural_unit([fit])
+    unit = rate_unit([fit])
     return f"{fit.slope * SECONDS_PER[unit]:+.4g} per {unit}" if unit else f"slope {fit.slope:.4g}"
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -11,22 +10,21 @@ from typing import Any
 import numpy as np
 
 from streamfit.batch import Batch, Column, Floats
-from streamfit.engine.parts import Tally
+from streamfit.commands.show import fits_of
 from streamfit.engine.passes import batches
 from streamfit.engine.plan import plan
-from streamfit.engine.results import fits_of
 from streamfit.errors import DataError, UsageError
+from streamfit.formats.columns import as_asked
+from streamfit.formats.decoder import Tally
 from streamfit.formats.detect.rules import infer_rule
 from streamfit.formats.text.cells import CellReader
-from streamfit.inference.crossing import search_crossing
-from streamfit.inference.fit import Crossing, Fit
+from streamfit.inference.crossing import crossing
+from streamfit.inference.fit import Fit
 from streamfit.inference.linear.deming import StraightLine
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 from streamfit.storage import load
+from streamfit.time import SECOND
 from streamfit.views.answers import Answer, write_records
-from streamfit.views.groups import in_order
-
-_MOST_KEYS = 20_000
 
 
 class Predictor:
@@ -35,7 +33,7 @@ class Predictor:
     def __init__(self, path: str, request: Reading, level: float | None, kind: str) -> None:
         self._path, self._kind = path, kind
         model = load(path)
-        self._result = fits_of(model, **({"level": level} if level else {}))
+        self._result = fits_of(model, level=level)
         self._known: dict[Any, Fit] = {}
         self._first = next(self.fits(), None)
         if self._first is None:
@@ -43,14 +41,11 @@ class Predictor:
         if isinstance(self._result, Fit) and math.isnan(self._result.mse):
             raise DataError(f"the fit in {path} is undefined: {self._result.status}")
         self._shape: Fit = self._first
-        saved = {name: value for name, value in model.notes.get("request", {}).items() if value}
-        kept = {name: value for name, value in saved.items() if not getattr(request, name)}
-        if "missing" in kept:
-            kept["missing"] = tuple(kept["missing"])
-        self._request = dataclasses.replace(request, **kept)
+        self._request = dataclasses.replace(request, **model.provenance.request.chosen() | request.chosen())
 
     def fits(self) -> Iterator[Fit]:
-        return iter([self._result]) if isinstance(self._result, Fit) else in_order(self._result)
+        result = self._result
+        return iter([result]) if isinstance(result, Fit) else map(result.at, result.order.tolist())
 
     def at(self, texts: Sequence[str]) -> Iterator[Answer]:
         points = [self._point(text) for text in texts]
@@ -65,7 +60,7 @@ class Predictor:
         targets = [float(self._cell(text, self._shape.target, False).values[0]) for text in texts]
         for fit in self.fits():
             for y in targets:
-                x, low, high = _solved(fit, y, self._kind)
+                x, low, high = crossing(fit, y, self._kind)
                 least, most = fit.ranges[0]
                 yield Answer(fit, (x,), y, low, high, bool(x < least or x > most), is_backwards=True)
 
@@ -77,15 +72,9 @@ class Predictor:
         planned.check_output(output)
         if output and os.path.exists(output) and os.path.samefile(output, self._path):
             raise UsageError(f"{output} is the saved fit: write to another file")
-        if (
-            len(
-                {
-                    (reading.layout.y_name in planned.x_names, *reading.layout.by_names)
-                    for reading in planned.readings
-                }
-            )
-            > 1
-        ):
+        choices = [reading.layout.choice for reading in planned.readings]
+        kept = {(one.y in one.x, *(pick.name for pick in one.texts)) for one in choices}
+        if len(kept) > 1:
             raise DataError("the files have different columns: predict each by itself, or give --bare")
         for name, was_time, is_time in zip(planned.x_names, self._shape.times, planned.times, strict=True):
             if is_time != was_time:
@@ -96,7 +85,7 @@ class Predictor:
                 )
 
         has_y = planned.y_name not in planned.x_names
-        taken = {*planned.x_names, planned.y_name, *planned.by_names}
+        taken = {*planned.x_names, planned.y_name, *(pick.name for pick in choices[0].texts)}
         tally = Tally()
         rows = outside = unknown = 0
         with nullcontext(write_records) if as_json else table_writer(output) as write:
@@ -110,13 +99,12 @@ class Predictor:
                 write(
                     given
                     | key_columns(planned.by_names, batch)
+                    | dict(batch.labels)
                     | {_free(k, taken): v for k, v in added.items()}
                 )
                 rows += batch.size
                 outside += int(np.count_nonzero(added["extrapolated"]))
                 unknown += int(np.count_nonzero(np.isnan(added["prediction"])))
-                if planned.request.keep_others and len(batch.keys) > _MOST_KEYS:
-                    batch.keys.forget()  # type: ignore[attr-defined]
         return [
             *[f"Extrapolated {outside:,} of {rows:,} rows: they lie outside the fitted range."]
             * bool(outside),
@@ -127,16 +115,12 @@ class Predictor:
 
     def _file_request(self) -> Reading:
         request, fit = self._request, self._shape
-        x = request.x or tuple(map(_as_asked, fit.names))
-        by = request.by or tuple(map(_as_asked, fit.group))
+        x = request.x or tuple(map(as_asked, fit.names))
+        by = request.by or tuple(map(as_asked, fit.group))
         if len(x) != len(fit.names) or len(by) != len(fit.group) or request.weight:
             wanted = [*(f"-x {name}" for name in fit.names), *(f"--by {name}" for name in fit.group)]
             raise UsageError(f"this fit reads the columns {' '.join(wanted)}: name as many, and no --weight")
-        # A local clock follows each group through its repeated hour, so the groups must be the true ones.
-        keep_others = request.keep_others and not request.timezone
-        return dataclasses.replace(
-            request, x=x, y=request.y or _as_asked(fit.target), by=by, keep_others=keep_others
-        )
+        return dataclasses.replace(request, x=x, y=request.y or as_asked(fit.target), by=by)
 
     def _added(self, batch: Batch) -> dict[str, Any]:
         results = np.full((4, batch.size), np.nan)
@@ -156,11 +140,8 @@ class Predictor:
             yield self._result, slice(None)
             return
         assert batch.codes is not None
-        width = len(self._shape.group)
         used, codes = np.unique(batch.codes, return_inverse=True)
         keys: list[Any] = [batch.keys[code] for code in used.tolist()]
-        if keys and isinstance(keys[0], tuple):  # the other columns come after the groups
-            keys = [key[0] if width == 1 else key[:width] for key in keys]
         places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
         groups = np.array([places[key] for key in keys], np.intp)[codes]
         runs = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
@@ -200,22 +181,12 @@ class Predictor:
             return prediction, *fit.interval(list(x), kind=self._kind), outside
         # A line's interval follows from its centre, at a fraction of the cost of a solve for each row.
         level = StraightLine(fit.centre._replace(y=0.0), 0.0, fit.terms[-1].stderr ** 2)
-        _, reach = fit._with(surface=level).interval(list(x), kind=self._kind)
+        _, reach = fit.refitted(surface=level).interval(list(x), kind=self._kind)
         return prediction, prediction - reach, prediction + reach, outside
 
 
-def _solved(fit: Fit, y: float, kind: str) -> Crossing:
-    """With times in Unix seconds, whatever unit they were read in."""
-    return fit._with(time_unit=None).solve(y, kind) if fit.is_line else search_crossing(fit, y, kind)
-
-
 def _seconds(column: Column) -> Floats:
-    return column.values / 1e9 if column.is_time else column.values
-
-
-def _as_asked(name: str) -> str:
-    """A column without a name was saved as "column 3"."""
-    return "+".join(re.sub(r"^column (\d+)$", r"\1", part) for part in name.split("+"))
+    return column.values / SECOND if column.is_time else column.values
 
 
 def _free(name: str, taken: set[str]) -> str:

@@ -3,42 +3,39 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from streamfit._kernel.columns.min_max import extremes
 from streamfit.batch import Batch, Column
-from streamfit.engine.parts import Tally
 from streamfit.engine.passes import batches
 from streamfit.engine.plan import Plan, plan
 from streamfit.errors import DataError, UsageError
-from streamfit.formats.detect.rules import refuse_serial_days
-from streamfit.inference.terms import SECONDS_PER
-from streamfit.limits import MAX_UNITLESS_TIME
+from streamfit.formats.decoder import Tally
 from streamfit.models.groups import Groups
 from streamfit.models.rolling import model_for
-from streamfit.options import Reading
-from streamfit.views.tables import Labels, key_columns, table_writer
+from streamfit.options.base import share_out
+from streamfit.options.reading import Reading
+from streamfit.options.solving import Solving
+from streamfit.options.watching import Forgetting
+from streamfit.texts import Texts
+from streamfit.time import SECONDS_PER, check_seconds, refuse_serial_days
+from streamfit.views.tables import key_columns, table_writer
 
 _STATISTICS = ("r2", "slope_stderr", "intercept_stderr", "residual")
 
 
-def write_rolling(
-    files: Sequence[str],
-    request: Reading,
-    *,
-    window: float | str | None,
-    half_life: float | str | None,
-    per: str | None,
-    stats: bool,
-    output: str | None,
-) -> list[str]:
+def write_rolling(files: Sequence[str], *, stats: bool, output: str | None, **options: Any) -> list[str]:
     """With neither `window` nor `half_life` the fit expands. Returns notes on the input."""
+    request, forgetting, solving = share_out(options, Reading, Forgetting, Solving)
+    per = solving.per
     if len(request.x) > 1:
         raise UsageError("rolling fits a straight line: give one -x")
     planned = plan(files, request)
     planned.check_output(output)
     model: Any = model_for(
-        window, half_life, features=list(planned.x_names), target=planned.y_name, time_unit=request.time_unit
+        forgetting.window,
+        forgetting.half_life,
+        features=list(planned.x_names),
+        target=planned.y_name,
+        time_unit=request.time_unit,
     )
     needs_seconds = bool(per or model.spec.timed) and not planned.times[0]
     model = Groups(model) if planned.by_names else model
@@ -70,11 +67,11 @@ def _trace(model: Any, batch: Batch, stats: bool, rows_before: int) -> Any:
 def _columns(planned: Plan, batch: Batch, fits: Any, per: str | None, stats: bool) -> dict[str, Any]:
     results = {"slope": fits.slope, "intercept": fits.intercept}
     if per:
-        if not batch.x[0].is_time and np.any(np.abs(batch.x[0].values) > MAX_UNITLESS_TIME):
-            raise UsageError(f"{planned.x_names[0]} is too large for seconds: give its unit with --time-unit")
+        if not batch.x[0].is_time:
+            check_seconds(max(extremes(batch.x[0].values), key=abs))
         results["rate"] = fits.slope * SECONDS_PER[per]
     results |= {name: getattr(fits, name) for name in _STATISTICS if stats}
-    given: list[tuple[str, Column | Labels]] = [*key_columns(planned.by_names, batch).items()]
+    given: list[tuple[str, Column | Texts]] = [*key_columns(planned.by_names, batch).items()]
     columns: dict[str, Any] = {}
     for name, column in [*given, (planned.x_names[0], batch.x[0]), (planned.y_name, batch.y)]:
         while name in results or name in columns:

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamfit import __version__
-from streamfit.engine.parts import C, Consumer, Outcome, Part, Tally, read_part
+from streamfit.engine.parts import C, Consumer, Outcome, Part, read_part
 from streamfit.engine.passes import Task, confirmed
 from streamfit.engine.plan import Plan
 from streamfit.errors import FileError, MissingPackageError, UsageError
+from streamfit.formats.decoder import Tally
 from streamfit.views.progress import progress_bar
 
 try:

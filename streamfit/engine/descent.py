@@ -1,9 +1,9 @@
 """Runs the damped search over spilled rows: each pass adds the linearised rows to an accumulator."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from streamfit.batch import Batch, Floats
 from streamfit.engine.spill import BLOCK, SpilledRows
 from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
+from streamfit.inference.fit_table import FitTable
 from streamfit.inference.nonlinear.marquardt import Outcome, Point, minimise
 from streamfit.models.accumulator import Accumulator
 from streamfit.threads import cores
@@ -72,22 +73,20 @@ class Search:
 
 
 def refit_each(
-    result: Fit | Mapping[Any, Fit],
+    result: Fit | FitTable,
     rows: SpilledRows,
     refit: Callable[[Fit, SpilledRows, Search], Fit],
     threads: int | None,
     progress: bool,
     max_passes: int | None = None,
-) -> Any:
+) -> Fit | FitTable:
     """Replaces an ordinary fit, or that of each group, by another of the same rows."""
-    from streamfit.engine.results import Fits
-
     with progress_bar(None, "Fitting", progress) as advance:
         search = Search(threads or cores(), max_passes or _MAX_PASSES, advance)
         if isinstance(result, Fit):
             return refit(result, rows, search)
-        groups = zip(result, rows.spill.by_group(rows, list(result)), strict=True)
-        return Fits({key: refit(result[key], group, search) for key, group in groups}, {})
+        groups = zip(result.values(), rows.spill.by_group(rows, list(result)), strict=True)
+        return result.refitted([refit(fit, group, search) for fit, group in groups])
 
 
 def _descend(

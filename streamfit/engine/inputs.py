@@ -3,7 +3,7 @@
 import codecs
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,10 @@ from streamfit.errors import DataError, StreamfitError
 from streamfit.formats.columns import UnknownColumnError
 from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
 from streamfit.formats.text import documents
-from streamfit.formats.text.delimited import Decoder, settle_date_order
-from streamfit.formats.text.keyed import TITLES, KeyedDecoder, detect_keyed, dialect_of
+from streamfit.formats.text.delimited import settle_date_order
+from streamfit.formats.text.keyed import TITLES, detect_keyed, dialect_of
 from streamfit.limits import MAX_DOCUMENT_BYTES, MAX_PREAMBLE_BYTES
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of
 from streamfit.sources.files import Held, Input, LocalFile, Spooled
 
@@ -125,7 +125,7 @@ def _delimited(source: Input, request: Reading, title: str = "") -> Understood:
     if title:  # how the sheet was rewritten as text is no concern of the user's
         facts = (fact for fact in description.split(", ") if not fact.startswith(("tab", "UTF")))
         description = ", ".join([title, *facts]).replace(" line ", " row ")
-    return _text(source, layout, description, partial(Decoder, layout, source.name))
+    return _text(source, layout, description)
 
 
 def _keyed(source: Input, dialect: str, request: Reading, noun: str) -> Understood:
@@ -135,17 +135,17 @@ def _keyed(source: Input, dialect: str, request: Reading, noun: str) -> Understo
         return detect_keyed(lines, dialect, request, reread=reread)
 
     layout, _ = _sampled(source, detect)
-    return _text(source, layout, layout.describe(), partial(KeyedDecoder, layout, source.name, noun=noun))
+    return _text(source, replace(layout, noun=noun), layout.describe())
 
 
-def _text(source: Input, layout: Any, description: str, decoder: Callable[..., Any]) -> Understood:
+def _text(source: Input, layout: Any, description: str) -> Understood:
     def parts(size: int | None) -> list[Part]:
         if source.size is None:
-            return [TextPart(source.name, source, 0, source.stored_size or 0, decoder, layout.newline)]
+            return [TextPart(source.name, source, 0, source.stored_size or 0, layout)]
         count = max(round((source.size - layout.start) / size), 1) if size and layout.splittable else 1
         cuts = [layout.start + (source.size - layout.start) * i // count for i in range(1, count)]
         return [
-            TextPart(source.name, source, start, stop - start, decoder, layout.newline, stop)
+            TextPart(source.name, source, start, stop - start, layout, stop)
             for start, stop in itertools.pairwise([0, *dict.fromkeys(filter(None, cuts)), source.size])
         ]
 

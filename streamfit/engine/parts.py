@@ -9,15 +9,18 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Protocol, Self, TypeVar
 
 from streamfit.batch import Batch
 from streamfit.errors import StreamfitError
-from streamfit.formats.text.delimited import LineError
+from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
+from streamfit.formats.prepare import prepare
 from streamfit.sources.files import Input
 
 if TYPE_CHECKING:
+    from streamfit.formats.detect.layout import Layout
     from streamfit.formats.tables.arrow import Table, TableLayout
+    from streamfit.formats.text.keyed import KeyedLayout
 
 Advance = Callable[[int], None]
 BLOCK = 2**20
@@ -34,35 +37,13 @@ C = TypeVar("C", bound=Consumer)
 
 
 @dataclass
-class Tally:
-    """The lines that were not readings."""
-
-    bad: int = 0
-    messages: int = 0
-    totals: int = 0
-    first_bad: LineError | None = None
-
-    def count(self, other: Any, lines_before: int = 0) -> None:
-        """Adds the counts of a decoder, or of another tally."""
-        self.bad += other.bad
-        self.messages += other.messages
-        self.totals += other.totals
-        self.first_bad = self.first_bad or (other.first_bad and other.first_bad.moved(lines_before))
-
-
-@dataclass
 class Outcome:
     """How the reading of a part went. Its line numbers count from the part's beginning."""
 
     begin: int = 0
     end: int = 0
-    lines: int = 0
     tally: Tally = field(default_factory=Tally)
     error: StreamfitError | None = None
-
-    def note(self, decoder: Any) -> None:
-        self.lines = decoder.lines
-        self.tally.count(decoder)
 
 
 @dataclass(frozen=True)
@@ -80,14 +61,17 @@ class Part:
 @dataclass(frozen=True)
 class TextPart(Part):
     source: Input
-    decoder: Callable[..., Any]
-    """Makes a decoder, given `at_start`."""
-    newline: bytes
+    layout: "Layout | KeyedLayout"
     stop: int | None = None
     """None where the input has to be read whole."""
 
     def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
-        decoder = self.decoder(at_start=self.start == 0)
+        decoder = self.layout.decoder(self.name, at_start=self.start == 0)
+        for decoded in self._decoded(decoder, outcome, advance):
+            yield prepare(decoded, self.layout.choice)
+        outcome.tally = decoder.tally
+
+    def _decoded(self, decoder: TextDecoder, outcome: Outcome, advance: Advance) -> Iterator[Decoded]:
         if self.stop is None:
             blocks = self.source.blocks(BLOCK)
             blocks = ahead(blocks) if self.size > BLOCK or not self.size else blocks
@@ -98,10 +82,11 @@ class TextPart(Part):
                 yield from decoder.feed_all(_reported(((view, len(view)) for view in views), advance))
         if self.stop is None or outcome.end == self.source.size:
             yield from decoder.finish()
-        outcome.note(decoder)
 
-    def _range(self, stream: IO[bytes], stop: int, decoder: Any, outcome: Outcome) -> Iterator[memoryview]:
-        lines = _lines_from(stream, self.start - 1, self.newline) if self.start else iter(())
+    def _range(
+        self, stream: IO[bytes], stop: int, decoder: TextDecoder, outcome: Outcome
+    ) -> Iterator[memoryview]:
+        lines = _lines_from(stream, self.start - 1, self.layout.newline) if self.start else iter(())
         outcome.begin = outcome.end = max(self.start - 1, 0)
         for piece, is_end in lines:
             outcome.begin = outcome.end = outcome.end + len(piece)
@@ -112,9 +97,9 @@ class TextPart(Part):
         at_line_end = True
         while outcome.end < stop and (count := stream.readinto(buffer[: stop - outcome.end])):  # type: ignore[attr-defined]
             outcome.end += count
-            at_line_end = buffer[count - 1] == self.newline[0]
+            at_line_end = buffer[count - 1] == self.layout.newline[0]
             yield buffer[:count]
-        lines = _lines_from(stream, outcome.end, self.newline)
+        lines = _lines_from(stream, outcome.end, self.layout.newline)
         while (decoder.pending or not at_line_end) and (line := next(lines, None)):
             piece, at_line_end = line
             outcome.end += len(piece)
@@ -150,12 +135,13 @@ class TablePart(Part):
         decoder = TableDecoder(self.layout, self.name)
         left = self.size
         for columns in self.table.read(self.piece, list(self.layout.leaves.values())):
-            yield decoder.decode(columns)
+            for decoded in decoder.feed(columns):
+                yield prepare(decoded, self.layout.choice)
             step = min(len(columns[0]), left)  # a byte a row keeps the bar moving until the part is done
             left -= step
             advance(step)
         advance(left)
-        outcome.note(decoder)
+        outcome.tally = decoder.tally
 
 
 def read_part(part: Part, make: Callable[[], C], advance: Advance = lambda size: None) -> tuple[Outcome, C]:

@@ -9,10 +9,9 @@ from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 from streamfit.batch import Batch
-from streamfit.engine.parts import C, Outcome, Part, Tally, checked, read_part
+from streamfit.engine.parts import C, Outcome, Part, checked, read_part
 from streamfit.engine.plan import Plan
-from streamfit.errors import UsageError
-from streamfit.formats.text.delimited import LineError
+from streamfit.formats.decoder import LineError, Tally
 from streamfit.threads import cores
 from streamfit.views.progress import progress_bar
 
@@ -34,8 +33,6 @@ def consume(
     plan: Plan, make: Callable[[], C], threads: int | None = None, progress: bool = False
 ) -> tuple[C, Tally]:
     """Gives each part a consumer of its own, and merges those in the order of the rows."""
-    if threads is not None and threads < 1:
-        raise UsageError("threads must be at least 1")
     threads = 1 if plan.once else threads or cores()
     parts = plan.parts(threads if threads > 1 else None)
     tally = Tally()
@@ -84,7 +81,7 @@ def confirmed(
         if outcome.error:
             raise outcome.error.moved(lines) if isinstance(outcome.error, LineError) else outcome.error
         tally.count(outcome.tally, lines)
-        end, lines = outcome.end, lines + outcome.lines
+        end, lines = outcome.end, lines + outcome.tally.lines
         yield task.result()
 
 

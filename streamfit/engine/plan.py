@@ -11,7 +11,7 @@ from streamfit.engine.parts import Part, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
 from streamfit.formats.columns import UnknownColumnError, fold
 from streamfit.formats.detect.layout import NoRowsYet
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
 from streamfit.sources.files import Input, LocalFile, RemoteFile, find
 

@@ -82,7 +82,7 @@ class Spill:
             [column(f"x{i}", like) for i, like in enumerate(self._shape.x)],
             column("y", self._shape.y),
             self._shape.w and column("w", self._shape.w),
-            extra=[column(f"extra{i}", like) for i, like in enumerate(self._shape.extra)],
+            named={name: column(f"named {name}", like) for name, like in self._shape.named.items()},
         )
 
     def by_group(self, rows: "SpilledRows", keys: Sequence[Hashable]) -> list["SpilledRows"]:
@@ -248,7 +248,7 @@ class SpilledRows:
 
 def _named(batch: Batch) -> Iterator[tuple[str, Column]]:
     yield from ((f"x{i}", column) for i, column in enumerate(batch.x))
-    yield from ((f"extra{i}", column) for i, column in enumerate(batch.extra))
+    yield from ((f"named {name}", column) for name, column in batch.named.items())
     yield "y", batch.y
     if batch.w:
         yield "w", batch.w

@@ -1,35 +1,24 @@
-"""From the wanted columns of a keyed or typed input to batches, by the cell rules of delimited text."""
+"""From the wanted columns of a keyed or typed input to numbers, by the cell rules of delimited text."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfit._kernel.columns.min_max import extremes
-from streamfit.batch import Batch, Column
+from streamfit.batch import Column
 from streamfit.formats.columns import Choice
+from streamfit.formats.decoder import Decoded
 from streamfit.formats.detect.rules import infer_rule
-from streamfit.formats.text.cells import CellReader, KeyReader, Rule
+from streamfit.formats.text.cells import CellReader, Rule
+from streamfit.keys import Keys
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.texts import Texts
 
 Mask = NDArray[np.bool_]
 SAMPLE_ROWS = 1000
-
-
-class Texts(NamedTuple):
-    """UTF-8 strings end to end, and where each begins, with the end of the last."""
-
-    data: NDArray[np.uint8]
-    offsets: NDArray[Any]
-
-    def at(self, row: int) -> str:
-        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode(errors="replace")
-
-    def filled(self, most: int | None = None) -> list[str]:
-        return [self.at(row) for row in np.flatnonzero(np.diff(self.offsets))[:most].tolist()]
 
 
 @dataclass(frozen=True)
@@ -90,7 +79,7 @@ def learn_recipe(
 
     def infer(place: int, request: Reading, sample: list[str]) -> Rule:
         pick = choice.numbers[place]
-        clock = (place == 0 and bool(choice.x)) or pick.name == "time"
+        clock = place == choice.clock or pick.name == "time"
         return infer_rule(sample, request, name=pick.name, clock=clock, joined=len(pick.positions) > 1)
 
     unsettled = {place: request for place, request in enumerate(requests) if isinstance(request, Reading)}
@@ -121,11 +110,11 @@ class Assembler:
     def __init__(self, recipe: Recipe) -> None:
         self._choice = recipe.choice
         self._readers = [None if isinstance(rule, bool) else CellReader(rule) for rule in recipe.rules]
-        self.key_reader = KeyReader(max(len(recipe.choice.by), 1))
+        self.keys = Keys(max(len(recipe.choice.by), 1))
 
     def assemble(
-        self, sources: Sequence[Texts | Column], codes: NDArray[np.int32] | None
-    ) -> tuple[Batch, Mask | None, Callable[[int], str]]:
+        self, sources: Sequence[Texts | Column], codes: NDArray[np.int32] | None, labels: Sequence[Texts]
+    ) -> tuple[Decoded, Mask | None, Callable[[int], str]]:
         """Gives all rows, which of them are bad, and a function that says why one is."""
         choice = self._choice
         columns: list[Column] = []
@@ -135,7 +124,7 @@ class Assembler:
                 column = source
             else:
                 assert reader is not None
-                column, malformed = reader.read_buffer(*source, codes)
+                column, malformed = reader.read_buffer(source, codes)
                 if malformed is not None:
                     faults.append((malformed, place, f"not a {'time' if column.is_time else 'number'}"))
             if choice.weight and place == len(choice.x) + 1:
@@ -154,10 +143,8 @@ class Assembler:
             text = source.at(row)[:80] if isinstance(source, Texts) else float(source.values[row])
             return f"column {choice.numbers[place].name!r}: {text!r} is {reason}"
 
-        x, (y, *rest) = columns[: len(choice.x)], columns[len(choice.x) :]
-        weight = rest.pop(0) if choice.weight else None
-        batch = Batch(x, y, weight, codes=codes, keys=self.key_reader.keys, extra=rest)
-        return batch, np.any([mask for mask, _, _ in faults], axis=0) if faults else None, explain
+        decoded = Decoded(columns, codes, self.keys, labels)
+        return decoded, np.any([mask for mask, _, _ in faults], axis=0) if faults else None, explain
 
 
 def _outside(column: Column, lowest: float, highest: float) -> Mask | None:

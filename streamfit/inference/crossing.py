@@ -1,25 +1,50 @@
-"""Reads a fit that is no straight line backwards, by searching along x."""
+"""Reads a fit backwards, from y to x. Times are in Unix seconds."""
 
 import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamfit.batch import Column, Floats
-from streamfit.errors import DataError, UsageError
-from streamfit.inference.fit import Crossing, Fit
+from streamfit.errors import DataError, NotALineError
+from streamfit.time import SECOND
+
+if TYPE_CHECKING:
+    from streamfit.inference.fit import Fit
 
 _GRID = 2001
 _REACHES = (0, 1, 30)  # beyond the data, in multiples of their range
 
 
-def search_crossing(fit: Fit, y: float, kind: str) -> Crossing:
-    """Where the fit reaches y among the data, or else nearest to them, and the x around it whose intervals
-    hold y. Times are in Unix seconds."""
+class Crossing(NamedTuple):
+    x: float
+    low: float
+    high: float
+
+
+def crossing(fit: "Fit", y: float, kind: str) -> Crossing:
+    """Where the fit reaches y, and the x around it whose intervals of that kind hold y."""
     if len(fit.names) > 1:
-        raise UsageError("only a fit in one x can be solved for x")
+        raise NotALineError("only a fit in one x can be solved for x")
+    if fit.centre is None:
+        return _searched(fit, y, kind)
+    # For a line that has a closed form, Fieller's.
+    centre, slope, term = fit.centre, fit.slope, fit.terms[-1]
+    run = (y - centre.y) / slope if slope else math.nan
+    blur = term.reach * term.stderr / abs(slope) if slope else term.reach * term.stderr + math.inf
+    firmness = 1 - blur * blur
+    if firmness <= 0:
+        return Crossing(centre.x + run, -math.inf, math.inf)
+    width = term.reach * math.sqrt(centre.variance + fit._scatter(kind)) / (slope or math.nan)
+    reach = math.sqrt(blur * run * blur * run + firmness * width * width)
+    return Crossing(centre.x + run, centre.x + (run - reach) / firmness, centre.x + (run + reach) / firmness)
+
+
+def _searched(fit: "Fit", y: float, kind: str) -> Crossing:
+    """The crossing among the data, or else the one nearest to them."""
 
     def column(x: Floats) -> Column:
-        return Column(x * 1e9, None, True) if fit.times[0] else Column(x)
+        return Column(x * SECOND, None, True) if fit.times[0] else Column(x)
 
     def is_above(x: Floats) -> Floats:
         return np.asarray(np.sign(fit.predict(column(x)) - y))

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from streamfit._kernel.columns.python_values import NANOSECONDS
 from streamfit.arrays import as_column, features_of, is_one_row, sized
 from streamfit.batch import Column, Floats
 from streamfit.errors import NotALineError, UsageError
-from streamfit.inference.terms import SECONDS_PER, Term, critical_t, special
+from streamfit.inference.crossing import Crossing, crossing
+from streamfit.inference.figures import Figures, Subject
+from streamfit.inference.terms import FIGURES, Term, Terms, critical_t, p_of_f
+from streamfit.time import NANOSECONDS, SECOND, SECONDS_PER
 from streamfit.views.report import as_html, as_text
+
+_T = TypeVar("_T")
 
 
 class Surface(Protocol):
@@ -25,6 +31,19 @@ class Surface(Protocol):
         """That of the terms."""
 
 
+@dataclass(frozen=True)
+class Nowhere:
+    """The surface of a fit that has no answer."""
+
+    terms: int
+
+    def evaluate(self, x: Sequence[Column], variance: bool) -> tuple[Floats, Floats | None]:
+        return np.full_like(x[0].values, math.nan), np.full_like(x[0].values, math.nan)
+
+    def covariance(self) -> Floats:
+        return np.full((self.terms, self.terms), math.nan)
+
+
 class Centre(NamedTuple):
     """The point of a straight line whose error is independent of the slope's. Times are in seconds."""
 
@@ -33,65 +52,97 @@ class Centre(NamedTuple):
     variance: float
 
 
-class Crossing(NamedTuple):
-    x: float
-    low: float
-    high: float
+def _viewed(path: str, kind: type[_T]) -> _T:
+    return cast(_T, property(attrgetter(path)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """Undefined values are NaN, and `status` then says why."""
+    """A view of a row of figures. Undefined values are NaN, and `status` then says why.
 
+    A table reads its columns through one Fit of all rows, so each formula here has to suit arrays too.
+    """
+
+    subject: Subject
+    figures: Figures
     status: str
-    n: int
-    missing: int
-    terms: tuple[Term, ...]
-    """The intercept first, if there is one."""
-    r2: float
-    adj_r2: float
-    f: float
-    mse: float
-    """The mean loss: the residual sum of squares over n."""
-    residual_std: float
-    total_squares: float
-    dof: float
-    level: float
-    names: tuple[str, ...]
-    target: str
-    times: tuple[bool, ...]
-    """Which of the x are times."""
-    ranges: tuple[tuple[float, float], ...]
-    """The least and greatest of each x, then of y. Times are in Unix seconds."""
     surface: Surface
-    centre: Centre | None = None
-    """Only a straight line in one x has one."""
-    degree: int = 1
-    has_intercept: bool = True
-    method: str = "ols"
-    time_unit: str | None = None
-    per: str | None = None
-    bad: int = 0
     group: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the record."""
+    remarks: tuple[str, ...] = ()
+    """Further lines of the report."""
+
+    r2 = _viewed("figures.r2", float)
+    adj_r2 = _viewed("figures.adj_r2", float)
+    f = _viewed("figures.f", float)
+    mse = _viewed("figures.mse", float)
+    """The mean loss: the residual sum of squares over n."""
+    residual_std = _viewed("figures.residual_std", float)
+    total_squares = _viewed("figures.total_squares", float)
+    dof = _viewed("figures.dof", float)
+    ranges = _viewed("figures.ranges", tuple[tuple[float, float], ...])
+    """The least and greatest of each x, then of y. Times are in Unix seconds."""
+    names = _viewed("subject.spec.names", tuple[str, ...])
+    target = _viewed("subject.spec.target", str)
+    degree = _viewed("subject.spec.degree", int)
+    times = _viewed("subject.times", tuple[bool, ...])
+    is_line = _viewed("subject.is_line", bool)
+    method = _viewed("subject.method", str)
+    level = _viewed("subject.solving.level", float)
+    bad = _viewed("subject.provenance.bad", int)
 
     @property
-    def is_line(self) -> bool:
-        return self.centre is not None
+    def n(self) -> int:
+        return _count(self.figures.n)
+
+    @property
+    def missing(self) -> int:
+        return _count(self.figures.missing)
+
+    @property
+    def per(self) -> str | None:
+        return self.subject.solving.per
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.subject.spec.time_unit
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.subject.solving.intercept and self.method != "curve"
+
+    @cached_property
+    def terms(self) -> Terms:
+        figures, reach = self.figures, critical_t(self.dof, self.level)
+        each = zip(self.subject.terms, figures.estimates, figures.stderrs, strict=True)
+        return Terms([Term(*term, figures.dof, reach) for term in each])
+
+    @property
+    def centre(self) -> Centre | None:
+        """Only a straight line in one x has one."""
+        figures = self.figures
+        return Centre(figures.centre_x, figures.centre_y, figures.centre_variance) if self.is_line else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the report says of the input."""
+        known = self.subject.provenance
+        passed = f"Passed over {known.messages:,} line{'s' * (known.messages > 1)} without a reading."
+        return (*self.remarks, *known.understood, *[passed] * bool(known.messages), *known.hints)
 
     @property
     def slope(self) -> float:
         """With time as x, per second."""
         if not self.is_line:
             raise NotALineError("this fit is no straight line in one x; read its terms")
-        return self.terms[-1].estimate
+        return cast(float, self.figures.estimates[-1])
 
     @property
     def intercept(self) -> float:
         if self.method == "curve":
             return math.nan
-        return self.terms[0].estimate if self.has_intercept else 0.0
+        return cast(float, self.figures.estimates[0]) if self.has_intercept else 0.0
 
     @property
     def rate(self) -> float:
@@ -99,19 +150,32 @@ class Fit:
         return self.slope * SECONDS_PER[self.per or "second"]
 
     @property
+    def rate_interval(self) -> tuple[float, float]:
+        slope, unit = self.terms[-1], SECONDS_PER[self.per or "second"]
+        return (slope.low * unit, slope.high * unit) if self.is_line else (math.nan, math.nan)
+
+    @property
     def f_p(self) -> float:
         """The p value of F, which tests all terms but the intercept at once."""
-        return float(special().fdtrc(self.n - self.dof - self.has_intercept, self.dof, self.f))
+        return cast(float, p_of_f(self.figures.rank - self.has_intercept, self.dof, self.f))
 
     @property
     def covariance(self) -> Floats:
         return self.surface.covariance()
 
-    def _with(self, **changes: Any) -> "Fit":
-        """As `dataclasses.replace`, which takes as long as the fit itself."""
-        changed = object.__new__(Fit)
-        vars(changed).update(vars(self), **changes)
-        return changed
+    def refitted(self, **changes: Any) -> "Fit":
+        """The same rows by another method. Each keyword names a field here, in `Subject` or in `Figures`."""
+        subject = self.subject._replace(**{k: changes.pop(k) for k in Subject._fields if k in changes})
+        figures = changes.pop("figures", self.figures)
+        figures = figures._replace(**{k: changes.pop(k) for k in Figures._fields if k in changes})
+        return replace(self, subject=subject, figures=figures, **changes)
+
+    def undefined(self, status: str, **changes: Any) -> "Fit":
+        """A fit with these counts and no number that could be taken for a result."""
+        count = len(changes.get("terms", self.subject.terms))
+        details = {name: value for name, value in self.details.items() if name != "caveat"}
+        blank = self.figures.undefined(count)
+        return self.refitted(status=status, surface=Nowhere(count), figures=blank, details=details, **changes)
 
     def predict(self, x: Any) -> Any:
         """The fitted value for one row, or an array of them for many."""
@@ -128,24 +192,12 @@ class Fit:
         return (float(low[0]), float(high[0])) if is_one else (low, high)
 
     def solve(self, y: float, kind: str = "mean") -> Crossing:
-        """Where the line reaches y, and every x whose interval of that kind holds y (Fieller's method).
+        """Where the fit reaches y, and the x around it whose intervals of that kind hold y.
 
         Times are numbers in the model's `time_unit`, else in Unix seconds.
         """
-        if self.centre is None:
-            raise NotALineError("only a straight line in one x can be solved for x")
-        centre, slope, t = self.centre, self.slope, critical_t(self.dof, self.level)
-        run = (y - centre.y) / slope if slope else math.nan
-        blur = t * self.terms[-1].stderr / abs(slope) if slope else t * self.terms[-1].stderr + math.inf
-        firmness = 1 - blur * blur
-        if firmness <= 0:
-            low, high = -math.inf, math.inf
-        else:
-            width = t * math.sqrt(centre.variance + self._scatter(kind)) / slope
-            reach = math.sqrt(blur * run * blur * run + firmness * width * width)
-            low, high = (run - reach) / firmness, (run + reach) / firmness
-        unit = 1e9 / NANOSECONDS[self.time_unit] if self.time_unit and self.times[0] else 1.0
-        return Crossing(*((centre.x + offset) * unit for offset in (run, low, high)))
+        unit = SECOND / NANOSECONDS[self.time_unit] if self.time_unit and self.times[0] else 1.0
+        return Crossing(*(x * unit for x in crossing(self, y, kind)))
 
     def _scatter(self, kind: str) -> float:
         if kind not in ("prediction", "mean"):
@@ -174,11 +226,14 @@ class Fit:
             **_figures(self, _FIGURES),
             "level": self.level,
             "method": self.method,
-            "terms": [{"name": term.name, **_figures(term, _TERM_FIGURES)} for term in self.terms],
+            "terms": [{"name": term.name, **_figures(term, FIGURES)} for term in self.terms],
         }
         if self.per:
-            record.update(rate=_finite(self.rate) if self.is_line else None, per=self.per)
-        return record | {name: _finite(value) for name, value in self.details.items()}
+            rate, (low, high) = self.rate if self.is_line else math.nan, self.rate_interval
+            record.update(rate=_finite(rate), rate_low=_finite(low), rate_high=_finite(high), per=self.per)
+        record.update({name: _finite(value) for name, value in self.details.items()})
+        hints = self.subject.provenance.hints
+        return record | {"hints": list(hints)} if hints else record
 
     def __repr__(self) -> str:
         return as_text(self)
@@ -188,11 +243,14 @@ class Fit:
 
 
 _FIGURES = ("intercept", "r2", "adj_r2", "mse", "residual_std", "dof", "f", "f_p")
-_TERM_FIGURES = ("estimate", "stderr", "t", "p", "low", "high")
 
 
 def _figures(owner: object, names: tuple[str, ...]) -> dict[str, float | None]:
-    return {name: value if math.isfinite(value := getattr(owner, name)) else None for name in names}
+    return {name: _finite(getattr(owner, name)) for name in names}
+
+
+def _count(value: Any) -> int:
+    return cast(int, value.astype(np.int64) if isinstance(value, np.ndarray) else int(value))
 
 
 def _finite(value: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamfit.batch import Column, Floats
 from streamfit.inference.forecast import PAST, REACHES, Forecast
+from streamfit.time import SECOND
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
@@ -69,7 +70,7 @@ class Series:
     def band(self, xs: Floats) -> tuple[Floats, Floats, Floats]:
         """The line and its prediction band, at xs in the units of `now`."""
         is_clock = any(self.fit.times[:1])
-        x = Column(np.asarray(xs, float) * (1e9 if is_clock else 1), None, is_clock)
+        x = Column(np.asarray(xs, float) * (SECOND if is_clock else 1), None, is_clock)
         low, high = self.fit.interval(x)
         return np.asarray(self.fit.predict(x)), np.asarray(low), np.asarray(high)
 

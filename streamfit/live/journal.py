@@ -3,12 +3,13 @@
 A crash can cut the last record short; that one was never confirmed to anyone. Any other flaw is damage.
 """
 
-import fcntl
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from zlib import crc32
+
+from filelock import lock_descriptor
 
 from streamfit.errors import FileError, StateError
 
@@ -25,11 +26,9 @@ class Journal:
                 self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             except OSError as error:
                 raise FileError(f"cannot write {path}: {error.strerror}") from error
-            try:
-                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not lock_descriptor(self._descriptor, blocking=False):
                 os.close(self._descriptor)
-                raise StateError(f"{owner} is in use by another streamfit watch") from None
+                raise StateError(f"{owner} is in use by another streamfit watch")
             if os.fstat(self._descriptor).st_nlink:  # else the last owner removed it as we waited
                 break
             os.close(self._descriptor)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamfit.errors import StreamfitError
-from streamfit.formats.columns import UnknownColumnError, fold
+from streamfit.formats.columns import OtherRecord, UnknownColumnError, fold
 from streamfit.formats.detect.layout import NoRowsYet
 from streamfit.formats.text.keyed import dialect_of
 from streamfit.live.readers import PayloadReader, Readers
 from streamfit.live.settings import Settings
-from streamfit.live.shapes import OtherRecord
 from streamfit.live.step import Step
 from streamfit.live.tracker import Tracker
 from streamfit.sources.live.hub import Channel, Piece

@@ -5,16 +5,16 @@ from operator import itemgetter
 
 import numpy as np
 
-from streamfit._kernel.columns.python_values import NANOSECONDS
-from streamfit.batch import Batch, Column
+from streamfit.arrays import as_column
+from streamfit.batch import Batch
 from streamfit.limits import MAX_SERIES, MAX_UNITLESS_TIME
 from streamfit.live.newcomers import Newcomers
 from streamfit.live.readers import Block, PayloadReader, Places
 from streamfit.live.settings import Settings
-from streamfit.live.shapes import ARRIVAL, ASK_FOR_UNIT
 from streamfit.live.step import NO_CODES, Codes, Key, Step
 from streamfit.live.tracker import Tracker
 from streamfit.sources.live.hub import Channel, Piece
+from streamfit.time import too_large_for_seconds
 
 MOST_REFUSED_KEYS = 10_000
 MOST_CHANGES = 4
@@ -58,7 +58,7 @@ class Payloads:
 
     def _step(self, reader: PayloadReader, pieces: list[Piece], again: list[Piece] | None) -> Step:
         """Lines that follow a change of shape are left out and put in `again`."""
-        block = reader.decode(b"".join(map(itemgetter(1), pieces)))
+        block = reader.decode(b"".join(map(itemgetter(1), pieces)), self._now)
         batch, bad = block.batch, NO_CODES
         has_backlog = any(map(itemgetter(2), pieces))
         ends: Places = np.cumsum(list(map(len, map(itemgetter(1), pieces))))
@@ -78,11 +78,13 @@ class Payloads:
         if self._wanted is not None and batch.size > self._wanted:
             batch, senders = batch.take(slice(self._wanted)), senders[: self._wanted]
         self._new_keys = {}
-        batch = self._with_time(reader, batch)
+        if len(batch.x) > 1 and self._settings.is_timed and not (batch.t or batch.x[0].is_time):
+            # Of several, a model does not take the first for the time unless told.
+            batch = batch._replace(t=as_column(batch.x[0], "s"))
         codes = self._series(reader, batch, pieces, senders)
-        batch = batch._replace(codes=codes, extra=())
+        batch = batch._replace(codes=codes)
 
-        by_arrival = reader.shape.clock == ARRIVAL or not reader.shape.layout.x_names
+        by_arrival = reader.shape.by_arrival
         unfit = self._unfit(batch, pieces[0][0])
         untimed = NO_CODES
         if unfit is not None:
@@ -129,18 +131,6 @@ class Payloads:
         """The series of all that a channel sends; -1 if that depends on the line, or there is none yet."""
         by = channel.reader.shape.by if channel.reader else (None,)
         return self._tracker.codes.get(_key(by, channel, ()), -1) if all(by) else -1
-
-    def _with_time(self, reader: PayloadReader, batch: Batch) -> Batch:
-        clocks = batch.extra
-        if batch.x and not reader.shape.clock:
-            if len(batch.x) == 1 or batch.x[0].is_time or not self._settings.is_timed:
-                return batch
-            clocks = batch.x  # of several, a model does not take the first for the time unless told
-        time = Column(np.full(batch.size, self._now * 1e9), None, True)
-        if clocks:
-            time = clocks[0]
-            time = time if time.is_time else Column(time.values * NANOSECONDS["s"], None, True)
-        return batch._replace(t=time) if batch.x else batch._replace(x=[time])
 
     def _series(
         self, reader: PayloadReader, batch: Batch, pieces: list[Piece], senders: Places | Codes
@@ -201,7 +191,7 @@ class Payloads:
         if self._settings.needs_seconds and not (x.is_time or batch.t):
             unitless = (np.abs(x.values) > MAX_UNITLESS_TIME) & np.isfinite(x.values)
             if unitless.any():
-                self._warn(f"{channel.name}: {x.values[unitless][0]:.0f} {ASK_FOR_UNIT}")
+                self._warn(f"{channel.name}: {too_large_for_seconds(x.values[unitless][0])}")
                 unfit |= unitless
         return unfit if unfit.any() else None
 

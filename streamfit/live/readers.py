@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from streamfit.batch import Batch, Column
 from streamfit.errors import StreamfitError
-from streamfit.formats.text.delimited import Decoder
-from streamfit.formats.text.keyed import KeyedDecoder, KeyedLayout, fields_of
+from streamfit.formats.prepare import prepare
+from streamfit.formats.text.keyed import fields_of
 from streamfit.live.settings import Settings
 from streamfit.live.shapes import Payload, detect_shape
 from streamfit.sources.live.hub import Channel
@@ -29,8 +29,7 @@ class Block:
         self.data = data
         self.batch: Batch | None = None
         self.rows: Places = _NO_PLACES
-        """The place of each row, or its line from 0 if `counts_lines`."""
-        self.counts_lines = False
+        """The line of each row, from 0."""
         self.bad_places: Places = _NO_PLACES
         self.reason = ""
         """Why the first bad line is."""
@@ -42,7 +41,7 @@ class Block:
 
     @cached_property
     def places(self) -> Places:
-        return self.line_starts[self.rows] if self.counts_lines else self.rows
+        return self.line_starts[self.rows]
 
 
 class PayloadReader:
@@ -52,41 +51,31 @@ class PayloadReader:
 
     def restart(self) -> None:
         """Forgets the keys met so far."""
-        layout = self.shape.layout
-        self._decoder: Any = (
-            KeyedDecoder(layout)
-            if isinstance(layout, KeyedLayout)
-            else Decoder(layout, at_start=False, live=True)
-        )
+        self._decoder = self.shape.layout.decoder(at_start=False, live=True)
         self.keys: Sequence[Hashable] = self._decoder.keys
         self.series: NDArray[np.int32] = np.empty(0, np.int32)
         """The series of each of `keys`, as far as known. Filled in by the caller, as is the next."""
         self.series_of_pair: dict[int, int] = {}
         self.refused = 0
 
-    def decode(self, data: bytes) -> Block:
-        decoder, block = self._decoder, Block(data)
-        block.counts_lines = isinstance(decoder, Decoder)
-        first_line, messages = decoder.lines + 1, decoder.messages + decoder.totals
+    def decode(self, data: bytes, now: float) -> Block:
+        decoder, block, choice = self._decoder, Block(data), self.shape.layout.choice
+        arrival = now if self.shape.by_arrival else None
+        before = decoder.tally
         batches, rows = [], []
-        for batch in decoder.feed(data):
-            if batch.size:
-                batches.append(_joined([batch]))  # the decoder reuses its memory
-                rows.append(decoder.row_lines - first_line if block.counts_lines else decoder.places.copy())
+        for decoded in decoder.feed(data):
+            assert decoded.lines is not None
+            if len(decoded.lines):
+                batches.append(_joined([prepare(decoded, choice, arrival)]))  # the decoder reuses its memory
+                rows.append(decoded.lines - (before.lines + 1))
         if batches:
             block.batch = batches[0] if len(batches) == 1 else _joined(batches)
             block.rows = rows[0] if len(rows) == 1 else np.concatenate(rows)
-        block.messages = decoder.messages + decoder.totals - messages
-        if block.counts_lines:
-            lines, errors = decoder.take_rejected(1)
-            if lines:
-                block.bad_places, block.reason = (
-                    block.line_starts[np.array(lines) - first_line],
-                    errors[0].reason,
-                )
-        elif decoder.bad_places:
-            block.bad_places, block.reason = np.array(decoder.bad_places), decoder.first_bad.reason
-            decoder.first_bad = None
+        after = decoder.tally
+        block.messages = after.messages + after.totals - before.messages - before.totals
+        lines, block.reason = decoder.take_rejected()
+        if lines:
+            block.bad_places = block.line_starts[np.array(lines) - (before.lines + 1)]
         return block
 
 
@@ -99,13 +88,13 @@ def _joined(batches: list[Batch]) -> Batch:
             low = np.concatenate([np.zeros(len(p.values)) if p.low is None else p.low for p in parts])
         return Column(np.concatenate([part.values for part in parts]), low, parts[0].is_time)
 
-    x, y, w, _, codes, _, extra = zip(*batches, strict=True)
+    x, y, w, t, codes, *_ = zip(*batches, strict=True)
     return Batch(
         list(map(column, zip(*x, strict=True))),
         column(y),
         column(w),
-        codes=None if codes[0] is None else np.concatenate(codes),
-        extra=list(map(column, zip(*extra, strict=True))),
+        column(t),
+        None if codes[0] is None else np.concatenate(codes),
     )
 
 

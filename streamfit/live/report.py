@@ -7,14 +7,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
 from streamfit.inference.forecast import forecast
+from streamfit.inference.linear.least_squares import least_squares
 from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Counts, Event, Series, Snapshot
-from streamfit.inference.terms import SECONDS_PER, critical_t
 from streamfit.limits import MAX_UNITLESS_TIME
-from streamfit.live.shapes import is_time_name
 from streamfit.live.tracker import Tracker
+from streamfit.options.provenance import Provenance
+from streamfit.time import is_time_name
 
 SERIES_PER_SLICE = 16
 SHORTEST_SILENCE, PAUSES_OF_SILENCE = 60.0, 5
@@ -28,14 +28,15 @@ class Reporter:
         self._fits: dict[int, tuple[object, Fit]] = {}
         self._strangers = 0
         self._x_is_seconds = False
-        critical_t(1.0, 0.95)  # loads SciPy now, not in mid-stream
 
     def note_gap(self, message: str) -> None:
         self._gaps.append(Event("gap", time.time(), {}, message))
 
     def build(self, connections: int, final: bool = False) -> Generator[None, None, Snapshot]:
         tracker, series = self._tracker, []
-        self._x_is_seconds = self._settings.per is not None or is_time_name("".join(tracker.names[:1]))
+        self._x_is_seconds = self._settings.solving.per is not None or is_time_name(
+            "".join(tracker.names[:1])
+        )
         for code in range(len(tracker.keys)):
             series.append(self._series(code))
             if code % SERIES_PER_SLICE == SERIES_PER_SLICE - 1:
@@ -86,15 +87,14 @@ class Reporter:
         value = rate = low = high = math.nan
         outlook = None
         if is_ok and fit.centre:
-            term, unit = fit.terms[-1], SECONDS_PER[settings.per or "second"]
-            rate, low, high = term.estimate * unit, term.low * unit, term.high * unit
-            value = fit.centre.y + term.estimate * (x - fit.centre.x)
+            rate, (low, high) = fit.rate, fit.rate_interval
+            value = fit.centre.y + fit.slope * (x - fit.centre.x)
             if settings.threshold is not None:
                 outlook = forecast(fit, settings.threshold, x, value, began)
         status = (
             STALE if is_stale else OK if is_ok else WARMING_UP if fit.n <= len(fit.names) + 1 else fit.status
         )
-        per = (settings.per or "second") if is_time else None
+        per = (settings.solving.per or "second") if is_time else None
         return Series(
             tracker.labels[code], dict(fit.group), status, fit, rate, low, high, per, is_time, x, value,
             last_seen or math.nan, outlook, counts,
@@ -106,10 +106,9 @@ class Reporter:
         version = (id(model), counts.rows, model.n, bad, is_empty)
         known, fit = self._fits.get(code, (None, None))
         if fit is None or known != version:
-            try:
-                fit = (model._spawn() if is_empty else model).fit()
-            except DataError as error:
-                fit = model._spawn().fit()._with(status=str(error), n=model.n)
-            fit = fit._with(group=self._tracker.group(code), bad=bad, missing=counts.missing)
+            fit = least_squares(model._spawn() if is_empty else model, model.solving)
+            fit = fit.refitted(
+                group=self._tracker.group(code), provenance=Provenance(bad=bad), missing=counts.missing
+            )
             self._fits[code] = version, fit
         return fit

@@ -4,16 +4,15 @@ A step and the sources' places after it are saved in one record, so they can nev
 written once the journal would outgrow it, so the cost of saving follows the new data.
 """
 
-import glob
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from streamfit import storage
+from streamfit.atomic import remove_drafts
 from streamfit.errors import FileError, StateError
 from streamfit.live.journal import Journal
 from streamfit.live.step import Step
@@ -43,7 +42,7 @@ class Store:
             if os.path.exists(path):
                 self._resume()
             self._checkpoint()
-            _remove_drafts(Path(path).resolve())
+            remove_drafts(path)
         except BaseException:
             self._journal.close()
             raise
@@ -97,8 +96,7 @@ class Store:
 
     def _checkpoint(self) -> None:
         generation = os.urandom(8).hex()
-        model = self._tracker.to_model()
-        model.notes["watch"].update(
+        model = self._tracker.to_model(
             version=VERSION,
             generation=generation,
             identity=self._hub.identity,
@@ -113,7 +111,7 @@ class Store:
 
     def _resume(self) -> None:
         model = storage.load(self._path)
-        saved: dict[str, Any] | None = model.notes.get("watch")
+        saved: dict[str, Any] | None = model.provenance.other.get("watch")
         if saved is None:
             raise StateError(
                 f"{self._path} was not made by `streamfit watch`; give --state a file of its own"
@@ -142,9 +140,3 @@ class Store:
         self._tracker.take_events()  # reported when they happened
         rows = int(self._tracker.entries["rows"].sum())
         self._warn(f"resumed from {self._path}, with {rows:,} rows so far")
-
-
-def _remove_drafts(state: Path) -> None:
-    """Those that `atomic.replacing` could not remove, because its process was killed."""
-    for draft in state.parent.glob(f".{glob.escape(state.name)}.{'[0-9a-f]' * 8}.tmp"):
-        draft.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from streamfit.live.rings import Rings
 from streamfit.live.settings import Settings
 from streamfit.live.step import Key, Step
 from streamfit.models.groups import Groups
+from streamfit.options.provenance import Provenance
 
 RUN_OF_OUTLIERS = 5
 RECENT_POINTS, RECENT_OUTLIERS = 256, 32
@@ -93,24 +94,25 @@ class Tracker:
         code = self._by_label.get(label)
         return None if code is None else Recent(*self._points.points(code), *self._outliers.points(code))
 
-    def to_model(self) -> Any:
-        """As ordinary saved state, which shares the series' models. The rest is in its notes."""
+    def to_model(self, **more: Any) -> Any:
+        """As ordinary saved state, which shares the series' models. The rest, and `more`, is beside."""
         by, entries = self.settings.request.by, self.entries[: len(self.keys)]
         model = self.models[0] if not by else Groups(self.prototype)
         for key, member in zip(self.keys if by else (), self.models, strict=False):
             model[key if len(by) > 1 else key[0]] = member
-        model.notes.update(by=list(by), bad=self.bad + int(entries["bad"].sum()), messages=self.messages)
-        model.notes["watch"] = {
+        rest = {
             "rows": int(entries["rows"].sum()),
             "names": self.names,
             "entries": b64encode(entries.tobytes()).decode(),
             "runs": list(self._runs.items()),
             "feed": [self.bad, self.progress, self.last],
         }
+        bad = self.bad + int(entries["bad"].sum())
+        model.provenance = Provenance(by, bad, self.messages, other={"watch": rest | more})
         return model
 
     def restore(self, model: Any) -> None:
-        saved = model.notes["watch"]
+        saved = model.provenance.other["watch"]
         self.names = tuple(saved["names"])
         self.prototype = self.settings.model(self.names)
         if self.settings.request.by:
@@ -118,11 +120,11 @@ class Tracker:
                 self._open(key if isinstance(key, tuple) else (key,))
         self.models = list(model.values()) if self.settings.request.by else [model]
         for member in self.models:
-            member.options = self.prototype.options
+            member.solving = self.prototype.solving
         self.entries = np.frombuffer(b64decode(saved["entries"]), ENTRY).copy()
         self._runs = dict(saved["runs"])
         self.bad, self.progress, self.last = saved["feed"]
-        self.messages = model.notes["messages"]
+        self.messages = model.provenance.messages
 
     def _open(self, key: Key) -> None:
         code = len(self.keys)

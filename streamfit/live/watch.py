@@ -6,79 +6,47 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
-from streamfit.errors import UsageError
 from streamfit.inference.snapshot import Recent, Snapshot
 from streamfit.limits import MAX_EVENTS
 from streamfit.live.loop import Loop
 from streamfit.live.settings import Settings
-from streamfit.models.spec import Span, parse_span
-from streamfit.options import request_of
+from streamfit.options.base import ColumnName, ColumnNames, Path, require, share_out, with_keywords
+from streamfit.options.reading import Reading, ReadingKeywords
+from streamfit.options.solving import Solving, SolvingKeywords
+from streamfit.options.watching import Watching, WatchingKeywords
 
-Name = str | os.PathLike[str]
+
+class _Keywords(ReadingKeywords, SolvingKeywords, WatchingKeywords, total=False):
+    x: ColumnNames
+    y: ColumnName | None
+    by: ColumnNames
 
 
+@with_keywords(Reading, Solving, Watching)
 def watch(
-    *sources: Name | Sequence[Name],
-    listen: str | Sequence[str] = (),
-    x: str | int | Sequence[str | int] = (),
-    y: str | int | None = None,
-    by: str | int | Sequence[str | int] = (),
-    window: Span | None = None,
-    half_life: Span | None = None,
-    every: Span = 1.0,
-    limit: int | None = None,
-    state: Name | None = None,
-    threshold: float | None = None,
-    outliers: float | None = None,
-    per: str | None = None,
-    level: float | None = None,
-    method: str = "ols",
-    error_ratio: float | None = None,
+    *sources: Path | Sequence[Path],
     log: Callable[[str], None] | None = None,
-    keep_recent: bool = False,
     start: bool = True,
-    **reading: Any,
+    **options: Unpack[_Keywords],
 ) -> "Watch":
     """Fits live feeds as they arrive. Iterate over the result for a `Snapshot` at every report.
 
-    The options are those of `streamfit watch`; `reading` takes weight, missing, time_unit and the like.
+    The options are those of `streamfit watch`.
     `log` receives messages about bad lines and connections, which otherwise go to the "streamfit" logger.
     `keep_recent` makes `Watch.recent` work. With `start=False` nothing is opened until the first use.
     """
     names = [os.fspath(name) for source in sources for name in _several(source)]
-    urls = _several(listen)
-    request = replace(request_of(x=x, y=y, by=by, **reading), skip_bad=True)
+    request, solving, watching = share_out(options, Reading, Solving, Watching)
+    require(solving.intercept and not solving.ridge, "a live fit has an intercept and no ridge")
+    request = replace(request, skip_bad=True)
     if not request.by and any(name.lower().startswith(("mqtt://", "mqtts://")) for name in names):
         request = replace(request, by=("topic",))
-    settings = Settings(
-        request,
-        window=window,
-        half_life=half_life,
-        every=_seconds(every),
-        limit=limit,
-        state=None if state is None else os.fspath(state),
-        threshold=threshold,
-        outliers=outliers,
-        per=per,
-        level=level,
-        method=method,
-        error_ratio=error_ratio,
-        keep_recent=keep_recent,
-    )
-    feed = Watch(
-        Loop(names or ["-"] * (not urls), urls, settings, log or logging.getLogger("streamfit").warning)
-    )
+    settings = Settings(**vars(watching), request=request, solving=solving)
+    urls, log = list(settings.listen), log or logging.getLogger("streamfit").warning
+    feed = Watch(Loop(names or ["-"] * (not urls), urls, settings, log))
     return feed.__enter__() if start else feed
-
-
-def _seconds(every: Span) -> float:
-    try:
-        size, is_duration = parse_span(every)
-    except UsageError:
-        raise UsageError(f"--every takes a duration such as 1s or 200ms, not {every!r}") from None
-    return size / 1e9 if is_duration else size
 
 
 def _several(value: Any) -> list[Any]:

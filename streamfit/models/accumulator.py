@@ -5,7 +5,7 @@ from typing import Any
 
 from streamfit._kernel.models.accumulator import Sums
 from streamfit.models.methods import Arrays, ModelBase
-from streamfit.models.spec import checked_spec, feature_names
+from streamfit.options.spec import checked_spec, feature_names
 from streamfit.threads import across_cores
 
 

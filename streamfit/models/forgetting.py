@@ -6,7 +6,8 @@ from streamfit._kernel.models.decay import Fading
 from streamfit._kernel.models.window import Sliding
 from streamfit.errors import UsageError
 from streamfit.models.methods import ModelBase
-from streamfit.models.spec import Span, Spec, feature_names, parse_span
+from streamfit.options.spec import Spec, feature_names
+from streamfit.time import Span, parse_span
 
 
 class Window(Sliding, ModelBase):

@@ -3,8 +3,9 @@
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -12,13 +13,18 @@ from streamfit._kernel.models.groups import fill_slots, number_keys, route
 from streamfit._kernel.models.rolling import trace
 from streamfit.arrays import as_column, rows_of, sized
 from streamfit.batch import Batch
-from streamfit.errors import DataError, KindError, StateError, UsageError
-from streamfit.inference.fit import Fit
+from streamfit.errors import KindError, StateError, UsageError
+from streamfit.inference.fit_table import FitTable
 from streamfit.inference.linear.least_squares import least_squares
+from streamfit.keys import ListedKeys
 from streamfit.limits import MAX_GROUPS
 from streamfit.models.accumulator import Accumulator
-from streamfit.models.methods import Arrays, ModelBase, Rolling, merged_notes, reduced
-from streamfit.models.spec import Span, parse_span
+from streamfit.models.methods import Arrays, ModelBase, Rolling, reduced
+from streamfit.models.record_table import check_group_count, solve_all
+from streamfit.options.base import with_keywords
+from streamfit.options.provenance import Provenance
+from streamfit.options.solving import Solving, SolvingKeywords
+from streamfit.time import Span, parse_span
 
 
 class Groups(MutableMapping[Any, ModelBase]):
@@ -34,7 +40,7 @@ class Groups(MutableMapping[Any, ModelBase]):
     """
 
     def __init__(
-        self, prototype: ModelBase | None = None, max_keys: int | None = None, idle: Span | None = None
+        self, prototype: ModelBase | None = None, max_keys: int | None = None, idle: "Span | None" = None
     ) -> None:
         if not isinstance(prototype, ModelBase | None):
             raise KindError("Groups takes a model to copy for each key, such as Window(100)")
@@ -53,12 +59,16 @@ class Groups(MutableMapping[Any, ModelBase]):
         self._lock = threading.RLock()
 
     @property
-    def options(self) -> dict[str, Any]:
-        return self.prototype.options
+    def solving(self) -> Solving:
+        return self.prototype.solving  # type: ignore[no-any-return]
 
     @property
-    def notes(self) -> dict[str, Any]:
-        return self.prototype.notes
+    def provenance(self) -> Provenance:
+        return self.prototype.provenance  # type: ignore[no-any-return]
+
+    @provenance.setter
+    def provenance(self, provenance: Provenance) -> None:
+        self.prototype.provenance = provenance
 
     @property
     def n(self) -> int:
@@ -142,8 +152,8 @@ class Groups(MutableMapping[Any, ModelBase]):
         return refused
 
     def _check_size(self, size: int) -> None:
-        if size > MAX_GROUPS and not self.max_keys:
-            raise DataError(f"there are more than {MAX_GROUPS:,} groups; is that column really a label?")
+        if not self.max_keys:
+            check_group_count(size)
 
     def _moment(self, t: Any) -> float:
         return float(self.prototype._as_times(as_column([t])).values[0])
@@ -197,7 +207,7 @@ class Groups(MutableMapping[Any, ModelBase]):
             raise StateError(f"cannot merge {type(other).__name__} into Groups")
         with self._lock:
             self.prototype._check_mergeable(other.prototype)
-            notes = merged_notes(self.notes, other.notes)
+            provenance = self.provenance.merged(other.provenance)
             shared = [
                 (self._members[key], other._members[key]) for key in other._members if key in self._members
             ]
@@ -208,10 +218,10 @@ class Groups(MutableMapping[Any, ModelBase]):
             for ours, theirs in shared:
                 ours._absorb(theirs)
             for key, model in other._members.items():
-                self._members.setdefault(key, model).options = self.options
+                self._members.setdefault(key, model).solving = self.solving
             if not self.prototype._settled and any(other.prototype.times):
                 self.prototype._expect(other.prototype.times)
-            self.notes.update(notes)
+            self.provenance = provenance
             self.evicted += other.evicted
             if self.max_keys or self.idle:
                 self._clock = max(self._clock, other._clock)
@@ -220,9 +230,25 @@ class Groups(MutableMapping[Any, ModelBase]):
                 self._seen = OrderedDict(sorted(self._seen.items(), key=lambda item: item[1]))
                 self._evict()
 
-    def fits(self, **choices: Any) -> Mapping[Any, Fit]:
-        """Each key's fit, worked out when it is looked up. Takes the keywords of `fit`."""
-        return _Fits(self, choices)
+    @with_keywords(Solving)
+    def fits(self, **choices: Unpack[SolvingKeywords]) -> FitTable:
+        """Each key's fit as it is now. A group that cannot be fitted has the reason as its status."""
+        solving = self.solving.changed(**choices)
+        with self._lock:
+            keys, models, like = (
+                ListedKeys(self._members),
+                list(self._members.values()),
+                self.prototype.blank(),
+            )
+            like.provenance = self.provenance
+            kinds = {(model.spec, model.times) for model in models}
+            if isinstance(like, Accumulator) and kinds == {(like.spec, models[0].times if models else None)}:
+                if not like._settled:
+                    like._expect(models[0].times)
+                return solve_all(like, keys, np.array([model._export() for model in models]), solving)
+            fits = [least_squares(model, solving) for model in models]
+        table = FitTable.of(keys, fits, least_squares(like, solving))
+        return replace(table, subject=table.subject._replace(provenance=self.provenance))
 
     def __add__(self, other: Self) -> Self:
         total = self.copy()
@@ -262,30 +288,3 @@ class Groups(MutableMapping[Any, ModelBase]):
 
     def __repr__(self) -> str:
         return f"<Groups of {type(self.prototype).__name__}: {len(self)} keys>"
-
-
-class _Fits(Mapping[Any, Fit]):
-    def __init__(self, groups: Groups, choices: dict[str, Any]) -> None:
-        self._groups, self._choices = groups, choices
-
-    def __getitem__(self, key: Hashable) -> Fit:
-        model = self._groups[key]
-        try:
-            fit = model.fit(**self._choices)
-        except DataError as error:  # one group must not stop the others
-            fit = least_squares(model.blank())._with(status=str(error), n=model.n, missing=model.missing)
-        values = key if isinstance(key, tuple) else (key,)
-        names = self._groups.notes.get("by") or (
-            ["key"] if len(values) == 1 else [f"key{j + 1}" for j in range(len(values))]
-        )
-        fit.group.update(zip(names, map(str, values), strict=False))  # type: ignore[attr-defined]
-        return fit
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._groups)
-
-    def __len__(self) -> int:
-        return len(self._groups)
-
-    def __repr__(self) -> str:
-        return f"<fits of {len(self)} groups>"

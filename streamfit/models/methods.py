@@ -1,9 +1,8 @@
 """The methods that every model has on top of its compiled `update`, `slope` and `predict`."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from fractions import Fraction
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -13,17 +12,17 @@ from streamfit._kernel.models.solve import Solution
 from streamfit.arrays import as_column, features_of, is_one_row, is_scalar, rows_of, sized
 from streamfit.batch import Batch, Floats
 from streamfit.errors import KindError, StateError, UsageError
+from streamfit.frames import Columns, Framed
 from streamfit.inference.fit import Fit
 from streamfit.inference.linear.least_squares import least_squares
+from streamfit.options.base import with_keywords
+from streamfit.options.solving import Solving, SolvingKeywords
 
 # Large inputs are converted this many cells at a time, so that they are never copied whole.
 _CHUNK_CELLS = 1 << 18
-_COUNTS = ("bad", "messages")
 
 
-class Rolling(NamedTuple):
-    """The fit after each row; NaN while undefined. The last four are there only on request."""
-
+class _Rolling(NamedTuple):
     slope: Floats
     intercept: Floats
     r2: Floats | None = None
@@ -31,6 +30,15 @@ class Rolling(NamedTuple):
     intercept_stderr: Floats | None = None
     residual: Floats | None = None
     """y less its prediction from the rows before it."""
+
+
+class Rolling(_Rolling, Framed):
+    """The fit after each row; NaN while undefined. The last four are there only on request."""
+
+    __slots__ = ()
+
+    def _columns(self) -> Columns:
+        return {name: values for name, values in self._asdict().items() if values is not None}
 
 
 class Arrays:
@@ -79,33 +87,11 @@ class ModelBase(Model):
         trace(self.hold(batch), None, [self], results)
         return Rolling(*results)
 
-    def fit(
-        self,
-        *,
-        intercept: bool | None = None,
-        ridge: float | None = None,
-        level: float | None = None,
-        per: str | None = None,
-        method: str | None = None,
-        error_ratio: float | None = None,
-    ) -> Fit:
-        """Solves the sums. What is not given comes from `options`, else: with intercept, no ridge, 95%."""
-        given = {
-            "intercept": intercept,
-            "ridge": ridge,
-            "level": level,
-            "per": per,
-            "method": method,
-            "error_ratio": error_ratio,
-        }
+    @with_keywords(Solving)
+    def fit(self, **choices: Unpack[SolvingKeywords]) -> Fit:
+        """Solves the sums. What is not given is as in `solving`: at first with intercept, no ridge, 95%."""
         self._check_spread()
-        choices: dict[str, Any] = {
-            name: value
-            for source in (self.options, given)
-            for name, value in source.items()
-            if value is not None
-        }
-        return least_squares(self, **choices)
+        return least_squares(self, self.solving.changed(**choices))
 
     def _predict_by_fit(self, x: Any) -> Any:
         return self.fit().predict(x)
@@ -158,22 +144,21 @@ class ModelBase(Model):
     def blank(self) -> Self:
         """An empty model with the same settings."""
         model: Self = self._spawn()
-        model.options = dict(self.options)
-        model.notes.update(settings_among(self.notes))
+        model.provenance = self.provenance.without_counts()
         return model
 
     def copy(self) -> Self:
         model = self.blank()
         model._restore(self._export())
-        model.notes.update(deepcopy(self.notes))
+        model.provenance = self.provenance
         return model
 
     def merge(self, other: Self) -> None:
         """Adds the other model's rows to this one's. The other stays as it is."""
         self._check_mergeable(other)
-        notes = merged_notes(self.notes, other.notes)
+        provenance = self.provenance.merged(other.provenance)
         self._absorb(other.copy())
-        self.notes.update(notes)
+        self.provenance = provenance
 
     def _check_mergeable(self, other: Any) -> None:
         if type(other) is not type(self):
@@ -213,14 +198,3 @@ def reduced(model: object) -> tuple[Any, ...]:
     import streamfit
 
     return streamfit.loads, (streamfit.dumps(model),)
-
-
-def settings_among(notes: dict[str, Any]) -> dict[str, Any]:
-    return {name: deepcopy(value) for name, value in notes.items() if name not in _COUNTS}
-
-
-def merged_notes(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
-    if ours.get("by", theirs.get("by")) != theirs.get("by", ours.get("by")):
-        raise StateError(f"cannot merge models that differ in their groups: {ours['by']} and {theirs['by']}")
-    counts = {name: ours.get(name, 0) + theirs[name] for name in _COUNTS if name in theirs}
-    return deepcopy(theirs) | ours | counts

@@ -8,22 +8,22 @@ import numpy as np
 from streamfit._kernel.models.rolling import trace
 from streamfit._kernel.models.rolling_simd import sweep
 from streamfit.batch import Floats
-from streamfit.errors import RowError, UsageError
+from streamfit.errors import RowError
 from streamfit.limits import MAX_MAGNITUDE
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Decay, Window
 from streamfit.models.methods import Arrays, ModelBase, Rolling
-from streamfit.models.spec import Span
+from streamfit.options.base import require
 from streamfit.threads import across_cores
+from streamfit.time import Span
 
 _LONGEST_SWEPT = 1 << 14  # a sweep keeps 2 kB for each row of the window
 _NO_TRACE_LEFT = 2048  # half-lives after which the largest weighted square is below the smallest double
 
 
-def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> ModelBase:
+def model_for(window: "Span | None", half_life: "Span | None", **settings: Any) -> ModelBase:
     """A Window, a Decay or, with neither span, an Accumulator."""
-    if window is not None and half_life is not None:
-        raise UsageError("give a window or a half-life, not both")
+    require(window is None or half_life is None, "give a window or a half-life, not both")
     if window is not None:
         return Window(window, **settings)
     return Accumulator(**settings) if half_life is None else Decay(half_life, **settings)
@@ -32,9 +32,9 @@ def model_for(window: Span | None, half_life: Span | None, **settings: Any) -> M
 def rolling(
     xs: Any,
     ys: Any,
-    window: Span | None = None,
+    window: "Span | None" = None,
     *,
-    half_life: Span | None = None,
+    half_life: "Span | None" = None,
     w: Any = None,
     t: Any = None,
     time_unit: str | None = None,

@@ -10,21 +10,28 @@ import json
 import struct
 import zlib
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from streamfit.batch import Floats
 from streamfit.errors import KindError, StateError
 from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Decay, Window
 from streamfit.models.groups import Groups
 from streamfit.models.methods import ModelBase
-from streamfit.models.spec import Spec, parse_span
+from streamfit.models.record_table import RecordTable
+from streamfit.options.provenance import Provenance
+from streamfit.options.solving import Solving
+from streamfit.options.spec import Spec
+from streamfit.time import parse_span
 
 MAGIC = b"\x89streamfit\r\n"
 VERSION = 1
 _FRAME = struct.Struct("<II")
+_Kind = tuple[tuple[bool, ...], bool]  # which x are times, and whether a row has settled that
 _KINDS: dict[str, type[ModelBase]] = {"accumulator": Accumulator, "window": Window, "decay": Decay}
 
 
@@ -32,12 +39,21 @@ def dumps(model: Any) -> bytes:
     """The model as bytes that `loads` turns back into an equal one."""
     if isinstance(model, Groups):
         with model._lock:
-            return _encode(model.prototype, list(model.values()), _group_settings(model))
+            return _encode(model.prototype, *_parts(model.values()), _group_settings(model))
+    if isinstance(model, RecordTable):
+        model.tidy()
+        kinds = [(model.prototype.times, bool(rows)) for rows in model.rows[:, 1].tolist()]
+        settings = _group_settings(Groups()) | {"keys": list(model.keys)}
+        return _encode(model.prototype, list(model.rows), kinds, settings)
     if not isinstance(model, ModelBase):
         raise KindError(
             f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}"
         )
-    return _encode(model, [model], None)
+    return _encode(model, *_parts([model]), None)
+
+
+def _parts(models: Collection[ModelBase]) -> tuple[list[Floats], list[_Kind]]:
+    return [model._export() for model in models], [(model.times, model._settled) for model in models]
 
 
 def _group_settings(groups: Groups) -> dict[str, Any]:
@@ -52,17 +68,18 @@ def _group_settings(groups: Groups) -> dict[str, Any]:
     }
 
 
-def _encode(prototype: ModelBase, models: list[ModelBase], groups: dict[str, Any] | None) -> bytes:
-    numbers = [model._export() for model in models]
-    variants: dict[tuple[Any, ...], int] = {}
+def _encode(
+    prototype: ModelBase, numbers: list[Floats], kinds: list[_Kind], groups: dict[str, Any] | None
+) -> bytes:
+    variants: dict[_Kind, int] = {}
     chosen = [
-        variants.setdefault((model.times, model._settled), len(variants)) for model in (prototype, *models)
+        variants.setdefault(kind, len(variants)) for kind in ((prototype.times, prototype._settled), *kinds)
     ]
     header = {
         "kind": next(name for name, kind in _KINDS.items() if isinstance(prototype, kind)),
         "spec": asdict(prototype.spec),
-        "options": prototype.options,
-        "notes": prototype.notes,
+        "options": prototype.solving.chosen(),
+        "notes": prototype.provenance.saved(),
         "times": list(variants),
         "times_of": chosen,
         "groups": groups,
@@ -77,9 +94,7 @@ def _encode(prototype: ModelBase, models: list[ModelBase], groups: dict[str, Any
 def _plain(value: Any) -> Any:
     if isinstance(value, (np.number, np.bool_)):
         return value.item()
-    raise KindError(
-        f"keys and notes must be text, numbers or tuples of them to be saved, not {type(value).__name__}"
-    )
+    raise KindError(f"keys must be text, numbers or tuples of them to be saved, not {type(value).__name__}")
 
 
 def loads(data: bytes) -> Any:
@@ -108,9 +123,9 @@ def _decode(header: dict[str, Any], payload: memoryview) -> ModelBase | Groups:
         parse_span(float(spec.span))
     prototype = kind.__new__(kind)
     prototype._configure(spec)
-    prototype.options.update(header["options"])
-    prototype.notes.update(header["notes"])
-    if prototype.options:
+    prototype.provenance = Provenance.from_saved(header["notes"])
+    if header["options"]:
+        prototype.solving = Solving.of(**header["options"])
         prototype.fit()  # refuses options that no model can have
     own, *chosen = header["times_of"]
     variants = [(tuple(map(bool, times)), bool(settled)) for times, settled in header["times"]]
@@ -130,7 +145,7 @@ def _decode(header: dict[str, Any], payload: memoryview) -> ModelBase | Groups:
     prototype._expect(*variants[own])
     if header["groups"] is None:
         (model,) = models
-        model.notes.update(prototype.notes)
+        model.provenance = prototype.provenance
         return model  # type: ignore[no-any-return]
     return _groups(header["groups"], prototype, models)
 

@@ -1,7 +1,4 @@
-"""A model with other columns, as if each new one had been zero in every row so far.
-
-This works on the exported state: the clock and its held rows, then a window's rows or the records.
-"""
+"""A model with other columns, as if each new one had been zero in every row so far."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.batch import Floats
-from streamfit.models.forgetting import Decay, Window
+from streamfit.models.forgetting import Window
 from streamfit.models.methods import ModelBase
 
 _Indices = NDArray[np.intp]
-_CLOCK = 6  # numbers before the held rows; the last is their count
-_FACTORS = 4  # numbers between a Decay's held rows and its records
 
 
 def widened(
@@ -25,16 +20,10 @@ def widened(
     result = type(model).__new__(type(model))
     result._configure(replace(model.spec, names=tuple(names)))
     result._expect(tuple(times), True)
-    state, inputs = model._export(), len(model.names) + 1
+    inputs = len(model.names) + 1
     columns = np.array([*sources, inputs - 1])
-    if isinstance(model, Window):
-        parts = [state[:_CLOCK], _rows(state[_CLOCK:], inputs, columns)]
-    elif isinstance(model, Decay):
-        end = _CLOCK + int(state[_CLOCK - 1]) * 2 * (inputs + 2)
-        parts = [state[:_CLOCK], _rows(state[_CLOCK:end], inputs, columns), state[end : end + _FACTORS]]
-        parts += [_record(record, inputs, columns) for record in np.split(state[end + _FACTORS :], 2)]
-    else:
-        parts = [state[:1], _record(state[1:], inputs, columns)]
+    widen = {"rows": _rows, "record": _record}
+    parts = [widen[kind](part, inputs, columns) if kind in widen else part for kind, part in model._parts()]
     result._restore(np.concatenate(parts))
     return result
 
@@ -43,8 +32,9 @@ def columns_in_use(model: ModelBase) -> list[bool]:
     """Only a window is ever done with a column: once it is zero in all the rows that are left."""
     if not isinstance(model, Window):
         return [True] * len(model.names)
-    rows = model._export()[_CLOCK:].reshape(-1, len(model.names) + 3, 2)
-    return list(rows[:, 2:-1, 0].any(axis=0))
+    rows = np.concatenate([part.ravel() for kind, part in model._parts() if kind == "rows"])
+    rows = rows.reshape(-1, len(model.names) + 3, 2)
+    return [bool(column.any()) for column in rows[:, 2:-1, 0].T]
 
 
 def _pick(pairs: Floats, indices: _Indices, axis: int = 0) -> Floats:

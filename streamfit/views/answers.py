@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from streamfit.batch import Column
 from streamfit.inference.fit import Fit
-from streamfit.terminal import json_line, printable
+from streamfit.terminal import printable
+from streamfit.time import SECOND
 from streamfit.views.report import moment, number
 
 
@@ -71,15 +72,15 @@ class Answer(NamedTuple):
 def write_records(columns: Mapping[str, Any]) -> None:
     """Prints the rows that a table writer would take as JSON Lines. Times are Unix seconds."""
 
-    def cells(column: Any) -> list[Any]:
-        if hasattr(column, "texts"):
-            return [column.texts[code] for code in column.codes]
-        if isinstance(column, Column):
-            column = column.values / (1e9 if column.is_time else 1)
-        return [_finite(value) if isinstance(value, float) else bool(value) for value in column.tolist()]
+    from streamfit.views.lines import json_lines
 
-    for row in zip(*map(cells, columns.values()), strict=True):
-        sys.stdout.write(json_line(dict(zip(columns, row, strict=True))) + "\n")
+    def plain(column: Any) -> Any:
+        if isinstance(column, Column):
+            return column.values / (SECOND if column.is_time else 1)
+        return column.astype(bool) if getattr(column, "dtype", None) == "int8" else column
+
+    record = {name: plain(column) for name, column in columns.items()}
+    sys.stdout.buffer.write(json_lines(record, len(record[next(reversed(record))])))
 
 
 def _finite(value: float) -> float | None:

@@ -2,44 +2,32 @@
 
 import itertools
 import math
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+import numpy as np
+
+from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
-from streamfit.inference.terms import SECONDS_PER
+from streamfit.inference.fit_table import FitTable
 from streamfit.terminal import printable
+from streamfit.time import SECONDS_PER, natural_unit
 from streamfit.views.report import number
 
 _MEASURED_ROWS = 1000
-_DIGITS = re.compile(r"\d+")
+FEW = 20
 _EQUATION = "fitted curve"
 
 
-def in_order(fits: Mapping[Any, Fit]) -> Iterator[Fit]:
-    return (fits[key] for key in keys_in_order(fits))
-
-
-def keys_in_order(fits: Mapping[Any, Fit]) -> list[Any]:
-    """By name, with whole numbers by size."""
-
-    def rank(key: Any) -> str:
-        texts = map(str, key if isinstance(key, tuple) else [key])
-        return "\0".join(_DIGITS.sub(lambda run: run[0].zfill(20), text.casefold()) for text in texts)
-
-    return sorted(fits, key=rank)
-
-
-def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None) -> Iterator[str]:
-    """Lines that can be printed as they come, however many groups there are."""
-    rest = in_order(fits) if isinstance(fits, Mapping) else iter(fits)
-    head = list(itertools.islice(rest, most or _MEASURED_ROWS))
+def group_table(table: FitTable, most: int | None = None, advice: str = "") -> Iterator[str]:
+    """Lines to print as they come. Past `most` groups, a summary and `advice` stand for the rest."""
+    rest = map(table.at, table.order[:most].tolist())
+    head = list(itertools.islice(rest, _MEASURED_ROWS))
     if not head:
         yield "There are no rows to fit."
         return
     first = max(head, key=lambda fit: fit.status == "ok")
-    per = first.per or natural_unit(head)
+    per = rate_unit(head)
     equations = {fit.details["equation"] for fit in head if "equation" in fit.details}
     titles = [title for title, _ in _cells(first, per) if title != _EQUATION or len(equations) > 1]
 
@@ -64,10 +52,14 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
     yield ""
     yield line(titles)
     yield from (line(row, fit.status) for row, fit in zip(rows, head, strict=True))
-    if most is None:
-        yield from (line(texts(fit), fit.status) for fit in rest)
-    elif next(rest, None):
-        yield "..."
+    yield from (line(texts(fit), fit.status) for fit in rest)
+    if most is not None and len(table) > most:
+        yield from (
+            "...",
+            "",
+            *_summary(table, per),
+            f"These are the first {most} of {len(table):,} groups: {advice}.",
+        )
     if first.bad or first.notes:
         yield ""
     if first.bad:
@@ -75,11 +67,21 @@ def group_table(fits: Mapping[Any, Fit] | Iterable[Fit], most: int | None = None
     yield from map(printable, first.notes)
 
 
-def natural_unit(fits: list[Fit]) -> str | None:
-    """The longest unit of time that some group spans twice, if x is a time."""
+def _summary(table: FitTable, per: str | None) -> Iterator[str]:
+    figures = Figures.of(table.figures.T, table.subject)
+    rows, undefined = int(figures.n[table.order].sum()), table.is_undefined[table.order]
+    yield f"Fitted {np.sum(~undefined):,} of {len(table):,} groups, which have {rows:,} rows."
+    if table.subject.is_line and not undefined.all():
+        slopes = figures.estimates[-1][table.order][~undefined] * SECONDS_PER[per or "second"]
+        least, median, most = (number(slope, 4) for slope in np.quantile(slopes, [0, 0.5, 1]))
+        unit = f" per {per}" if per else ""
+        yield f"Their slopes run from {least} to {most}{unit}, with a median of {median}."
+
+
+def rate_unit(fits: list[Fit]) -> str | None:
+    """The one that was asked for or, if x is a time, the longest that some group spans twice."""
     spans = [fit.ranges[0][1] - fit.ranges[0][0] for fit in fits if fit.times[0] and fit.n]
-    fitting = [unit for unit, seconds in SECONDS_PER.items() if spans and max(spans) >= 2 * seconds]
-    return fitting[-1] if fitting else "second" if spans else None
+    return fits[0].per or (natural_unit(max(spans)) if spans else None)
 
 
 def _cells(fit: Fit, unit: str | None) -> list[tuple[str, str]]:

@@ -2,8 +2,9 @@
 
 import math
 from datetime import datetime
+from typing import NamedTuple
 
-from streamfit.inference.forecast import REACHES
+from streamfit.inference.forecast import REACHES, Forecast
 from streamfit.inference.snapshot import Counts, Series, Snapshot
 
 DAY = 86400
@@ -15,33 +16,48 @@ def short(value: float, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
-def rate_text(series: Series) -> str:
+class Ranged(NamedTuple):
+    """A figure and its interval, which may be empty."""
+
+    text: str
+    interval: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.interval})" if self.interval else self.text
+
+
+def rate_of(series: Series) -> Ranged:
     """As in "-4.2 per hour (-4.4 to -4)"."""
     if math.isnan(series.rate):
-        return "–"
+        return Ranged("–")
     text = f"{short(series.rate)} per {series.per or series.fit.names[0]}"
-    return text if math.isnan(series.low) else f"{text} ({short(series.low)} to {short(series.high)})"
+    return Ranged(text, "" if math.isnan(series.low) else f"{short(series.low)} to {short(series.high)}")
+
+
+def rate_text(series: Series) -> str:
+    return str(rate_of(series))
 
 
 def forecast_text(series: Series) -> str:
     """As in "reaches 100 Tue 12:04 (09:00 to 15:00)"."""
     outlook = series.forecast
-    if outlook is None:
-        return ""
-    if outlook.status != REACHES:
-        return outlook.status
-    level = short(outlook.threshold, 10)
+    if outlook is None or outlook.status != REACHES:
+        return outlook.status if outlook else ""
+    return f"reaches {short(outlook.threshold, 10)} {crossing_of(series, outlook)}"
+
+
+def crossing_of(series: Series, outlook: Forecast) -> Ranged:
     # Seconds since a device was switched on are a time without a date.
     if series.is_time and series.now < 10 * 365 * DAY:
         low, high = (duration_text(max(0.0, x - series.now)) for x in (outlook.low, outlook.high))
-        return f"reaches {level} in {duration_text(outlook.remaining)} ({low} to {high})"
+        return Ranged(f"in {duration_text(outlook.remaining)}", f"{low} to {high}")
     if not series.is_time:
         digits = 6 if abs(outlook.x) < 1e4 * outlook.remaining else 12
         x, low, high = (short(x, digits) for x in (outlook.x, outlook.low, outlook.high))
-        return f"reaches {level} at {series.fit.names[0]} = {x} ({low} to {high})"
+        return Ranged(f"at {series.fit.names[0]} = {x}", f"{low} to {high}")
     now, with_seconds = series.last_seen, outlook.remaining < 600
     low, high = (_when(x, outlook.x, now, with_seconds) for x in (outlook.low, outlook.high))
-    return f"reaches {level} {_when(outlook.x, now, now, with_seconds, 'at ')} ({low} to {high})"
+    return Ranged(_when(outlook.x, now, now, with_seconds, "at "), f"{low} to {high}")
 
 
 def duration_text(seconds: float) -> str:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from html import escape
 from typing import TYPE_CHECKING
 
-from streamfit.inference.terms import SECONDS_PER
 from streamfit.terminal import printable
+from streamfit.time import SECONDS_PER, natural_unit
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
@@ -72,9 +72,7 @@ def _trend(fit: "Fit") -> list[str]:
     first, last = fit.ranges[0]
     per = fit.per
     if is_time and not per:
-        per = next(
-            (name for name in reversed(SECONDS_PER) if last - first >= 2 * SECONDS_PER[name]), "second"
-        )
+        per = natural_unit(last - first)
     scale = SECONDS_PER[per or "second"]
     step = f"per {per}" if per else f"for each unit of {fit.names[0]}"
     change = f"{'rises' if fit.slope > 0 else 'falls'} by {number(abs(fit.slope) * scale, 4)} {step}"
@@ -121,8 +119,21 @@ def _summary(fit: "Fit") -> list[str]:
     return [
         ", ".join(f"{name} {number(value)}" for name, value in figures.items() if not math.isnan(value)),
         f"Rows: {fit.n:,} used, {fit.missing:,} missing, {fit.bad:,} bad.{method}",
-        *fit.notes,
+        *fit.remarks,
+        *([_ranges(fit)] if fit.n and not fit.group else []),
+        *fit.notes[len(fit.remarks) :],
     ]
+
+
+def _ranges(fit: "Fit") -> str:
+    columns = zip((*fit.names, fit.target), (*fit.times, False), fit.ranges, strict=True)
+    spans = [
+        f"{name} {moment(low)} to {moment(high)} UTC"
+        if is_time
+        else f"{name} {number(low, 13)} to {number(high, 13)}"
+        for name, is_time, (low, high) in columns
+    ]
+    return f"Ranges: {'; '.join(spans)}."
 
 
 def _title(fit: "Fit") -> str:

@@ -18,11 +18,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 import streamfit
-from streamfit.commands.fit import fit_model
 from streamfit.engine.plan import plan
-from streamfit.engine.results import fits_of
+from streamfit.engine.summing import blank_model, sum_rows
 from streamfit.errors import FileError, MissingPackageError
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.options.running import Running
 
 ROWS = 20_000
 ASKED = {"x": ["t", "u"], "y": "v", "by": "id", "weight": "w"}
@@ -128,9 +128,9 @@ def test_a_worker_is_killed_in_mid_run(client, folder, tmp_path):
             pass
 
     planned = plan(folder / "*", Reading(x=("t",), y="v"))
-    model, _ = fit_model(planned, client=client, also=Fatal)
+    summed = sum_rows(planned, blank_model(planned), Running(client=client), Fatal)
     assert os.path.exists(marker)
-    assert_same({"": fits_of(model)}, {"": streamfit.fit(folder / "*", "t", "v")})
+    assert_same({"": summed.fits()}, {"": streamfit.fit(folder / "*", "t", "v")})
     client.wait_for_workers(2)
 
 
@@ -173,10 +173,10 @@ def test_an_object_that_changes_or_vanishes_is_an_error(bucket, client, on_worke
     planned = plan("s3://logs/a.csv", Reading())
     bucket.pipe("logs/a.csv", b"x,y\n1,2\n2,9\n")
     with pytest.raises(FileError, match=r"s3://logs/a\.csv changed"):
-        fit_model(planned, client=client if on_workers else None)
+        sum_rows(planned, blank_model(planned), Running(client=client if on_workers else None))
     bucket.rm("logs/a.csv")
     with pytest.raises(FileError, match=r"cannot read s3://logs/a\.csv"):
-        fit_model(planned, client=client if on_workers else None)
+        sum_rows(planned, blank_model(planned), Running(client=client if on_workers else None))
 
 
 def test_a_web_server_without_ranges_and_a_url_with_secrets(folder):

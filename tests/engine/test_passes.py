@@ -8,7 +8,7 @@ import pytest
 import streamfit
 from streamfit.engine.passes import batches, consume
 from streamfit.engine.plan import plan
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,10 @@ import pytest
 
 from streamfit.errors import DataError
 from streamfit.formats.detect.rules import infer_rule
-from streamfit.formats.text.cells import CellReader, KeyReader, Rule
-from streamfit.options import Reading
+from streamfit.formats.text.cells import CellReader, Rule
+from streamfit.keys import Keys
+from streamfit.options.reading import Reading
+from streamfit.texts import Texts
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -255,9 +257,8 @@ def test_an_offset_outranks_the_time_zone():
 def test_keys_are_numbered_in_order_of_appearance():
     rng = random.Random(4)
     rows = [("k" * rng.randrange(40) + str(rng.randrange(300)), rng.choice(["", "é"])) for _ in range(20_000)]
-    reader, codes = KeyReader(2), []
+    keys, codes = Keys(2), []
     for part in (rows[:7], rows[7:]):
-        columns = [[cell.encode() for cell in column] for column in zip(*part, strict=True)]
-        codes += reader.read_buffers([(b"".join(c), np.cumsum([0, *map(len, c)])) for c in columns]).tolist()
-    assert reader.keys == list(dict.fromkeys(rows))
-    assert [reader.keys[code] for code in codes] == rows
+        codes += keys.number([Texts.of(column) for column in zip(*part, strict=True)]).tolist()
+    assert list(keys) == list(dict.fromkeys(rows))
+    assert [keys[code] for code in codes] == rows

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from streamfit.errors import DataError
-from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
+from streamfit.formats.decoder import LineError
+from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet, detect_layout
 from streamfit.formats.detect.separators import split
-from streamfit.formats.text.delimited import Decoder, LineError, settle_date_order
+from streamfit.formats.text.delimited import settle_date_order
 from streamfit.limits import MAX_ROW_BYTES
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
 POINTS = [(1, 20.5), (2, 21.25), (3, -4)]
 NOON = datetime(2024, 3, 15, 12, tzinfo=UTC).timestamp()
@@ -27,7 +28,7 @@ def drain(decoder, pieces):
     rows = []
     for piece in [*pieces, None]:
         for batch in decoder.finish() if piece is None else decoder.feed(piece):
-            columns = [(c.values / (1e9 if c.is_time else 1)).tolist() for c in (*batch.x, batch.y)]
+            columns = [(c.values / (1e9 if c.is_time else 1)).tolist() for c in batch.numbers]
             keys = [] if batch.codes is None else [[batch.keys[code] for code in batch.codes]]
             rows += [tuple(v if v == v else None for v in row) for row in zip(*columns, *keys, strict=True)]
     return rows
@@ -37,7 +38,7 @@ def decode(text, x=None, y=None, **options):
     data = text.encode() if isinstance(text, str) else text
     request = Reading(x=(x,) if x else (), y=y, **options)
     layout = detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES)
-    decoder = Decoder(pickle.loads(pickle.dumps(settle_date_order(layout, lambda: [data]))), "in.csv")
+    decoder = Layout.decoder(pickle.loads(pickle.dumps(settle_date_order(layout, lambda: [data]))), "in.csv")
     return drain(decoder, [data]), decoder
 
 
@@ -163,8 +164,13 @@ def test_rows_are_counted_by_kind():
     text = "x,y\n1,2\nNA,NA\n2,\nrestart\n3,4x\n4\n5,6\n6,7\nTotal,8\n"
     rows, decoder = decode(text, skip_bad=True)
     assert rows == [(1, 2), (None, None), (2, None), (5, 6), (6, 7)]
-    assert (decoder.bad, decoder.messages, decoder.totals, decoder.lines) == (2, 1, 1, 10)
-    assert decoder.first_bad.line == 6
+    assert (decoder.tally.bad, decoder.tally.messages, decoder.tally.totals, decoder.tally.lines) == (
+        2,
+        1,
+        1,
+        10,
+    )
+    assert decoder.tally.first_bad.line == 6
 
 
 def test_total_is_a_label_where_the_data_uses_it_as_one():
@@ -209,7 +215,7 @@ def test_a_negative_weight_is_a_bad_row():
 
 @pytest.mark.parametrize("endless", [b"1" * 4096, b'3,"' + b"\n" * 4093], ids=["line", "quote"])
 def test_an_endless_row_is_refused(endless):
-    decoder = Decoder(detect_layout(b"x,y\n1,2\n", Reading(skip_bad=True)))
+    decoder = Layout.decoder(detect_layout(b"x,y\n1,2\n", Reading(skip_bad=True)))
     with pytest.raises(LineError, match="line 3: the row is longer"):
         drain(decoder, [b"x,y\n1,2\n", endless, *[endless[-1000:]] * (MAX_ROW_BYTES // 900)])
     assert decoder.pending < MAX_ROW_BYTES + 2000
@@ -227,24 +233,27 @@ def test_every_split_position(encoding):
     layout = detect_layout(data, Reading(by=("k",)), complete=True)
     cuts = [[data[:cut], data[cut:]] for cut in range(len(data) + 1)]
     for pieces in [*cuts, [bytes([byte]) for byte in data]]:
-        decoder = Decoder(layout)
+        decoder = Layout.decoder(layout)
         assert drain(decoder, pieces) == [(1, 25, 'a\r\n"b"'), (2, 3, "é"), (3, 4.5, "é")]
-        assert decoder.lines == 7
+        assert decoder.tally.lines == 7
 
 
 def test_a_range_tells_when_it_ends_inside_a_quote():
-    decoder = Decoder(detect_layout(b"x,y,n\n1,2,a\n", Reading(x=("x",), y="y")), at_start=False)
-    assert [batch.size for batch in decoder.feed(b'1,2,a\n2,3,"b\n')] == [1]
+    decoder = Layout.decoder(detect_layout(b"x,y,n\n1,2,a\n", Reading(x=("x",), y="y")), at_start=False)
+    assert [len(batch.lines) for batch in decoder.feed(b'1,2,a\n2,3,"b\n')] == [1]
     assert decoder.pending
     assert drain(decoder, [b'9,9,c"\n']) == [(2, 3)]
 
 
 def test_a_live_decoder_goes_on_and_says_which_lines_it_kept():
-    decoder = Decoder(detect_layout(b"1,2\n", Reading()), live=True)
+    decoder = Layout.decoder(detect_layout(b"1,2\n", Reading()), live=True)
     (batch,) = decoder.feed(b'1,2\n2,"3\nhello\n4,5\n6\n')
-    assert (batch.y.values.tolist(), decoder.row_lines.tolist()) == ([2, 5], [1, 4])
+    assert (batch.numbers[1].values.tolist(), batch.lines.tolist()) == ([2, 5], [1, 4])
     assert decoder.take_rejected()[0] == [2, 5]
-    assert drain(Decoder(detect_layout(b"512\n", Reading(), need_x=False)), [b"512\n7\n"]) == [(512,), (7,)]
+    assert drain(Layout.decoder(detect_layout(b"512\n", Reading(), live=True)), [b"512\n7\n"]) == [
+        (512,),
+        (7,),
+    ]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -268,11 +277,11 @@ def test_random_tables_read_as_csv_and_float_read_them(seed):
     table = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))[1:]
     data = text.encode()
     request = Reading(x=(f"c{x}",), y=f"c{y}", by=(f"c{first}", f"c{second}"))
-    decoder = Decoder(detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES))
+    decoder = Layout.decoder(detect_layout(data[:SAMPLE_BYTES], request, len(data) <= SAMPLE_BYTES))
     cuts = [0, *sorted(rng.choices(range(len(data)), k=8)), None]
     rows = drain(decoder, [data[cuts[i] : cuts[i + 1]] for i in range(9)])
     assert rows == [(float(row[x]), float(row[y]), (row[first], row[second])) for row in table]
-    assert decoder.lines == len(data.splitlines())
+    assert decoder.tally.lines == len(data.splitlines())
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -286,24 +295,24 @@ def test_random_bytes_give_rows_or_a_clear_error(seed):
         except ValueError as error:
             assert error.__class__.__module__.startswith("streamfit"), repr(text)
         else:
-            assert len(rows) + decoder.bad + decoder.messages <= decoder.lines
+            assert len(rows) + decoder.tally.bad + decoder.tally.messages <= decoder.tally.lines
 
 
-@pytest.mark.parametrize("by", [("k",), ("k", "x")])
-def test_keys_can_be_forgotten_between_batches(by):
-    decoder = Decoder(detect_layout(b"k,x,y\na,1,2\n", Reading(x=("x",), y="y", by=by)), at_start=False)
-    first = drain(decoder, [b"a,1,2\nb,2,3\n"])
-    decoder.keys.forget()
-    assert drain(decoder, [b"b,2,3\n"]) == first[1:]
-    assert len(decoder.keys) == 1
+def test_labels_are_no_part_of_the_group():
+    request = Reading(x=("x",), y="y", by=("k", "x"), keep_others=True)
+    decoder = detect_layout(b"k,x,y,note\na,1,2,p\n", request).decoder(at_start=False)
+    for data, notes in ((b"a,1,2,p\na,1,3,q\n", ["p", "q"]), (b"a,1,3,r\n", ["r"])):
+        (decoded,) = decoder.feed(data)
+        assert [texts.strings() for texts in decoded.labels] == [notes]
+        assert list(decoder.keys) == [("a", "1")]
 
 
 def test_held_rows_come_in_order_in_fewer_batches():
     data = b"".join(b"%d,%d\n" % (i, 2**60 + i if i == 50_000 else i) for i in range(70_000))
     blocks = [data[:10], *(data[at : at + 50_000] for at in range(10, len(data), 50_000))]
-    decoder = Decoder(detect_layout(b"1,2\n", Reading()))
+    decoder = Layout.decoder(detect_layout(b"1,2\n", Reading()))
     batches = [
-        (batch.x[0].values.tolist(), 0 if batch.y.low is None else batch.y.low.sum())
+        (batch.numbers[0].values.tolist(), 0 if batch.numbers[1].low is None else batch.numbers[1].low.sum())
         for batch in decoder.feed_all(blocks)
     ]
     assert [x for xs, _ in batches for x in xs] == list(range(70_000))

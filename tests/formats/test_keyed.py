@@ -5,18 +5,20 @@ import numpy as np
 import pytest
 
 import streamfit
-from streamfit.formats.text.keyed import KeyedDecoder, detect_keyed, dialect_of, fields_of
-from streamfit.options import Reading
+from streamfit.formats.text.keyed import detect_keyed, dialect_of, fields_of
+from streamfit.options.reading import Reading
 
 
 def rows_of(pieces, **asked):
     data = b"".join(pieces)
-    decoder = KeyedDecoder(detect_keyed(data, dialect_of(data), Reading(**asked)))
+    decoder = detect_keyed(data, dialect_of(data), Reading(**asked)).decoder()
     rows = []
     for batches in [*map(decoder.feed, pieces), decoder.finish()]:
         for batch in batches:
             keys = [] if batch.codes is None else [[batch.keys[code] for code in batch.codes]]
-            rows += zip(batch.x[0].values.tolist(), batch.y.values.tolist(), *keys, strict=True)
+            rows += zip(
+                batch.numbers[0].values.tolist(), batch.numbers[1].values.tolist(), *keys, strict=True
+            )
     return rows, decoder
 
 
@@ -65,7 +67,7 @@ def test_absent_fields_are_missing_words_are_messages_and_broken_records_are_bad
     data += b'{"t":4,"v":\n{"t":5,"v":"1.2.3"}\n{"t":6,"v":NaN}\n'
     rows, decoder = rows_of([data], x=("t",), y="v", skip_bad=True)
     np.testing.assert_equal(rows, [(1, 2), (2, np.nan), (3, np.nan), (6, np.nan)])
-    assert (decoder.messages, decoder.bad, decoder.first_bad.line) == (1, 2, 5)
+    assert (decoder.tally.messages, decoder.tally.bad, decoder.tally.first_bad.line) == (1, 2, 5)
     with pytest.raises(streamfit.DataError, match=r"line 5.*not well-formed JSON"):
         rows_of([data], x=("t",), y="v")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SIMULATOR = [sys.executable, Path(__file__).parents[3] / "scripts" / "simulate.py", "--rate", "0"]
+SIMULATOR = [sys.executable, Path(__file__).parents[2] / "scripts" / "simulate.py", "--rate", "0"]
 
 
 def test_standard_input_ends_with_a_report(command):

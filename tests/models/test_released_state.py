@@ -45,7 +45,9 @@ def test_a_pickle_gives_the_fit_that_it_gave(name):
     model = pickle.loads((SAVED / f"{name}.pickle").read_bytes())
     model = getattr(model, "accumulator_", None) or getattr(model, "_model", model)
     fits = model.fits().values() if isinstance(model, streamfit.Groups) else [model.fit()]
-    assert_holds([fit.to_dict() for fit in fits], EXPECTED["pickles"][name])
+    for fit, expected in zip(fits, EXPECTED["pickles"][name], strict=True):
+        assert [*filter(None, fit.group.values())] == [*expected["group"].values()]
+        assert_holds(fit.to_dict(), expected | {"group": {}})
 
 
 @pytest.mark.parametrize("name", EXPECTED["watch"])

@@ -7,5 +7,6 @@ cdef void anchor(Record record, Pairs row, double w, Shape* shape) noexcept nogi
 cdef void add_row(Record result, Record record, Pairs row, double w, Shape* shape) noexcept nogil
 cdef void merge(Record result, Record a, Record b, Record spare, Shape* shape) noexcept nogil
 cdef void scale(Record record, double factor, Shape* shape) noexcept nogil
+cdef double vanishing_spread(Record record, Shape* shape) noexcept nogil
 cdef object pack(Record record, Shape* shape)
 cdef int unpack(Record record, const double[::1] numbers, Shape* shape) except -1

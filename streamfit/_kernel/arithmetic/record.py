@@ -187,6 +187,15 @@ def scale(record: Record, factor: double, shape: cython.pointer[Shape]) -> cytho
     record.anchor *= factor
 
 
+def vanishing_spread(record: Record, shape: cython.pointer[Shape]) -> double:
+    """The spread of a column that varies so little that the squares of its deviations underflow, or 0."""
+    for j in range(shape.inputs if record.n > 0 else 0):
+        spread: double = bounds_of(record, shape)[j].most - bounds_of(record, shape)[j].least
+        if spread > 0 and spread * spread * sums_of(record, shape)[0].hi < 1e-270:
+            return spread
+    return 0
+
+
 def pack(record: Record, shape: cython.pointer[Shape]) -> Any:
     return np.frombuffer(cython.cast(cython.p_char, record)[: bytes_of(shape)])
 

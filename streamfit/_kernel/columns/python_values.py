@@ -22,8 +22,8 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
 from streamfit.batch import Column
 from streamfit.errors import DataError, KindError
 from streamfit.limits import MAX_MAGNITUDE
+from streamfit.time import NANOSECONDS
 
-NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
 NUMPY_NANOSECONDS = {"W": 6048e11, "D": 864e11, "h": 36e11, "m": 6e10, **NANOSECONDS}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)

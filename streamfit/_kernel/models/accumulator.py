@@ -92,9 +92,9 @@ class Sums(Model):
         self.missing += other.missing
         self.changed(cython.NULL, 0)
 
-    def _export(self) -> Any:
-        """The count of missing rows, then the record."""
-        return np.concatenate(([self.missing], pack(self.record, cython.address(self.shape))))
+    def _parts(self) -> list[tuple[str, Any]]:
+        missing = np.array([self.missing], np.float64)
+        return [("plain", missing), ("record", pack(self.record, cython.address(self.shape)))]
 
     def _restore(self, state: Floats) -> None:
         unpack(self.record, state[1:], cython.address(self.shape))

@@ -154,10 +154,10 @@ class Fading(Clocked):
             self.factors[j] += other.factors[j]
         self.changed(cython.NULL, 0)
 
-    def _export(self) -> Any:
+    def _parts(self) -> list[tuple[str, Any]]:
         head = [self.horizon.hi, self.horizon.lo, self.factors[0], self.factors[1]]
-        records = pack(self.record, self.form), pack(self.second, self.form)
-        return np.concatenate((self._export_clock(), head, *records))
+        records = [("record", pack(self.record, self.form)), ("record", pack(self.second, self.form))]
+        return [*self._clock_parts(), ("plain", np.array(head)), *records]
 
     def _restore(self, state: Floats) -> None:
         state = self._restore_clock(state)

@@ -15,8 +15,7 @@ cdef class Model:
     cdef Shape shape
     cdef public object spec
     cdef readonly tuple times
-    cdef public dict options
-    cdef dict _notes
+    cdef public object solving, provenance
     cdef readonly long long missing
     cdef bint settled, timed, x_is_time, failed
     cdef double unit, most_x

@@ -32,10 +32,10 @@ from cython.cimports.streamfit._kernel.arithmetic.held_rows import (
     refusal,
 )
 from cython.cimports.streamfit._kernel.arithmetic.ldl import new_factor
+from cython.cimports.streamfit._kernel.arithmetic.record import vanishing_spread
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
     Record,
-    bounds_of,
     is_line,
     origin_of,
     shape_of,
@@ -43,21 +43,18 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
 )
 from cython.cimports.streamfit._kernel.columns.python_values import read
 from cython.cimports.streamfit._kernel.models.model import MethodDescriptor, new_method
+from numpy import concatenate, isfinite
 
 from streamfit import limits
 from streamfit._kernel.columns.exact_integers import widen
-from streamfit._kernel.columns.python_values import NANOSECONDS
 from streamfit.batch import Batch, Column, Floats
-from streamfit.errors import DataError, KindError, NotALineError, UsageError
+from streamfit.errors import KindError, NotALineError, SpreadError, UsageError
+from streamfit.options import provenance, solving
+from streamfit.time import NANOSECONDS, SECOND, check_seconds
 
 MAX_UNITLESS_TIME = cython.declare(double, limits.MAX_UNITLESS_TIME)
-
-
-def _unit_needed(value: float) -> UsageError:
-    return UsageError(
-        f"{value:.0f} is too large for a time in seconds; "
-        "say its unit, ms, us or ns, with time_unit (--time-unit)"
-    )
+PLAIN = cython.declare(object, solving.PLAIN)
+UNKNOWN = cython.declare(object, provenance.UNKNOWN)
 
 
 def own_update(subclass: type[Any]) -> None:
@@ -73,7 +70,8 @@ def own_update(subclass: type[Any]) -> None:
 class Model:
     if not cython.compiled:  # for type checkers, which do not read model.pxd
         missing: int
-        options: dict[str, Any]
+        solving: Any
+        provenance: Any
         times: tuple[bool, ...]
         settled: bint
         timed: bint
@@ -81,11 +79,10 @@ class Model:
         failed: bint
         most_x: double
         factor: Any
-        _notes: dict[str, Any] | None
 
     def _configure(self, spec: Any) -> None:
         self.spec = spec
-        self.options = {}
+        self.solving, self.provenance = PLAIN, UNKNOWN
         self.shape = shape_of(len(spec.names), spec.degree)
         self.unit = NANOSECONDS.get(spec.time_unit, 0)
         self._expect((False,) * len(spec.names))
@@ -97,7 +94,8 @@ class Model:
 
     def inherit(self, other: Model) -> cython.int:
         """Takes over the settings of a model of the same class, but none of its rows."""
-        self.spec, self.options, self.shape, self.unit = other.spec, other.options, other.shape, other.unit
+        self.spec, self.solving, self.shape, self.unit = other.spec, other.solving, other.shape, other.unit
+        self.provenance = UNKNOWN
         self.times, self.x_is_time, self.most_x = other.times, other.x_is_time, other.most_x
         self.settled, self.timed = other.settled, other.timed
         return self.setup()
@@ -130,6 +128,10 @@ class Model:
 
     def _export(self) -> Floats:
         """The whole state as numbers."""
+        return concatenate([numbers.ravel() for _, numbers in self._parts()])
+
+    def _parts(self) -> list[tuple[str, Any]]:
+        """The state's numbers in pieces, each "plain", "rows" or a "record"."""
         raise NotImplementedError
 
     def _restore(self, state: Floats) -> None:
@@ -188,8 +190,8 @@ class Model:
         return self.settled
 
     def as_time(self, number: Pair) -> Pair:
-        if not self.unit and MAX_UNITLESS_TIME < fabs(number.hi) < 1e308:
-            raise _unit_needed(number.hi)
+        if not self.unit and fabs(number.hi) > MAX_UNITLESS_TIME:
+            check_seconds(number.hi)
         number = scaled(number, self.unit or 1e9)
         return tidy(number.hi, number.lo)
 
@@ -197,11 +199,8 @@ class Model:
         if column.is_time:
             return column
         if not self.unit:
-            sizes = abs(column.values)
-            large = sizes[(sizes > limits.MAX_UNITLESS_TIME) & (sizes < 1e308)]
-            if len(large):
-                raise _unit_needed(large[0])
-        return Column(*widen(column.values, self.unit or 1e9, column.low), True)
+            check_seconds(abs(column.values).max(initial=0, where=isfinite(column.values)))
+        return Column(*widen(column.values, self.unit or SECOND, column.low), True)
 
     def read_time(self, t: Any) -> Pair:
         moment: Pair = exact(0)
@@ -312,13 +311,8 @@ class Model:
         return refused
 
     def _check_spread(self) -> None:
-        """Raises where a column varies so little that the squares of its deviations underflow."""
-        record: Record = self.current()
-        for j in range(self.shape.inputs if record.n > 0 else 0):
-            bounds = bounds_of(record, cython.address(self.shape))[j]
-            spread: double = bounds.most - bounds.least
-            if spread > 0 and spread * spread * sums_of(record, cython.address(self.shape))[0].hi < 1e-270:
-                raise DataError(f"a spread of {spread:g} is below the supported range; rescale that column")
+        if spread := vanishing_spread(self.current(), cython.address(self.shape)):
+            raise SpreadError(spread)
 
     def line_sums(self) -> Pairs:
         if not is_line(cython.address(self.shape)):
@@ -361,7 +355,11 @@ class Model:
     def predict(self, x: Any) -> Any:
         """predict($self, x)\n--\n\nThe fitted value, or an array for many rows. NaN while undefined."""
         row = cython.declare(Pair[MAX_WIDTH])
-        if not self.settled or self.options or (not isinstance(x, (float, int)) and self._is_many(x)):
+        if (
+            not self.settled
+            or self.solving is not PLAIN
+            or (not isinstance(x, (float, int)) and self._is_many(x))
+        ):
             return self._predict_by_fit(x)
         self.read_features(x, row)
         return self.estimate(row)
@@ -370,10 +368,3 @@ class Model:
     def n(self) -> int:
         """The rows with a positive weight that the fit rests on."""
         return cython.cast(cython.longlong, self.current().n)
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        """Anything that JSON can hold, saved with the model."""
-        if self._notes is None:
-            self._notes = {}
-        return self._notes

@@ -26,7 +26,13 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
 )
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import MISSING, Rows
 from cython.cimports.streamfit._kernel.arithmetic.ldl import Factor, add_multiple, dot, new_factor
-from cython.cimports.streamfit._kernel.arithmetic.record import move_origin, pack, scale, unpack
+from cython.cimports.streamfit._kernel.arithmetic.record import (
+    move_origin,
+    pack,
+    scale,
+    unpack,
+    vanishing_spread,
+)
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
     Record,
@@ -43,6 +49,27 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
 from cython.cimports.streamfit._kernel.models.model import Model
 
 from streamfit.batch import Column, Floats
+from streamfit.time import SECOND
+
+# A row of figures, as `inference.figures.Figures` reads it. The least and greatest of each column follow,
+# then each term's estimate, and then its standard error.
+Head = cython.struct(
+    n=double,
+    missing=double,
+    rank=double,
+    dof=double,
+    r2=double,
+    adj_r2=double,
+    f=double,
+    mse=double,
+    residual_std=double,
+    total_squares=double,
+    noise=double,
+    centre_x=double,
+    centre_y=double,
+    centre_variance=double,
+    vanishing_spread=double,
+)
 
 
 @cython.final
@@ -64,17 +91,18 @@ class Solution:
     meat: Record
     intercept: bint
     ridge: double
-    n = cython.declare(cython.longlong, visibility="readonly")
+    units: cython.p_double
+    """For each x and for y: how many of its own units make one of the results'."""
     rank = cython.declare(Py_ssize_t, visibility="readonly")
-    decays = cython.declare(bint, visibility="readonly")
-    mass = cython.declare(double, visibility="readonly")
+    decays: bint
+    mass: double
     """The sum of the decay factors, the newest being 1."""
-    effective_rows = cython.declare(double, visibility="readonly")
+    effective_rows: double
     weight = cython.declare(double, visibility="readonly")
     residual_sum = cython.declare(double, visibility="readonly")
-    explained_sum = cython.declare(double, visibility="readonly")
-    hat_trace = cython.declare(double, visibility="readonly")
-    """tr(A⁻¹B): the degrees of freedom that the fit takes from the residuals."""
+    explained_sum: double
+    width = cython.declare(Py_ssize_t, visibility="readonly")
+    """That of a row of figures."""
 
     def __init__(self, model: Model, intercept: bint, ridge: double, pickled: Any = None) -> None:
         self.model = model.spawn()
@@ -82,10 +110,14 @@ class Solution:
         self.terms = self.shape.width - 1
         self.intercept, self.ridge = intercept, ridge
         self.factor = new_factor(self.shape)
-        self.record = cython.cast(Record, malloc(3 * bytes_of(self.shape)))
+        self.record = cython.cast(Record, malloc(3 * bytes_of(self.shape) + 8 * self.shape.inputs))
         if not self.record:
             raise MemoryError
         self.meat = nth(self.record, 1, self.shape)
+        self.units = cython.cast(cython.p_double, nth(self.record, 3, self.shape))
+        for j in range(self.shape.inputs):
+            self.units[j] = SECOND if j < self.shape.inputs - 1 and model.times[j] else 1.0
+        self.width = cython.sizeof(Head) // 8 + 2 * (self.shape.inputs + self.terms - (not intercept))
         if pickled is None:
             self.freeze(model)
         else:
@@ -94,19 +126,79 @@ class Solution:
             unpack(self.meat, meat, self.shape)
         if not (self.decays or ridge):
             self.meat = cython.NULL
-        if not intercept:
+        self.solve()
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def solve(self) -> cython.void:
+        if not self.intercept:
             memset(self.factor.work, 0, self.shape.inputs * cython.sizeof(Pair))
             move_origin(self.record, self.factor.work, self.shape)
         if self.meat:
             move_origin(self.meat, origin_of(self.record), self.shape)
-        self.factor.load(self.record, intercept)
-        if ridge:
-            self.penalise(ridge)
-        self.n = cython.cast(cython.longlong, self.record.n)
+        self.factor.load(self.record, self.intercept)
+        if self.ridge:
+            self.penalise(self.ridge)
         self.rank = self.factor.rank
         self.weight = sums_of(self.record, self.shape)[0].hi
-        self.split_variation(ridge)
-        self.hat_trace = self.trace() if self.meat else self.rank
+        self.split_variation(self.ridge)
+
+    def figures(self, missing: double) -> Floats:
+        row = np.empty(self.width)
+        cells: double[::1] = row
+        self.write(cython.address(cells[0]), missing)
+        return row
+
+    def solve_table(self, table: cython.const[double][:, ::1], figures: double[:, ::1]) -> None:
+        """Solves each row of a table of accumulators like this one's model, which spoils this solution."""
+        fits: bint = 8 * (table.shape[1] - 1) == bytes_of(self.shape) and figures.shape[1] == self.width
+        if self.decays or not fits or table.shape[0] != figures.shape[0]:
+            raise ValueError("the sums do not fit the columns")
+        with cython.nogil:
+            for row in range(table.shape[0]):
+                copy(self.record, cython.cast(Record, cython.address(table[row, 1])), self.shape)
+                if self.meat:
+                    copy(self.meat, self.record, self.shape)
+                self.mass = self.effective_rows = self.record.n
+                self.solve()
+                self.write(cython.address(figures[row, 0]), table[row, 0])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def write(self, row: cython.p_double, missing: double) -> cython.void:
+        head = cython.cast(cython.pointer[Head], row)
+        head.n, head.missing, head.rank = self.record.n, missing, self.rank
+        head.vanishing_spread = vanishing_spread(self.record, self.shape)
+        is_defined: bint = self.rank > (1 if self.intercept and self.shape.inputs == 2 else 0)
+        unless_undefined: double = 1 if is_defined and not head.vanishing_spread else NAN
+
+        # Under decay, rows count by their factors, and the tails by the number of equal rows that is worth.
+        # tr(A⁻¹B) is the degrees of freedom that the fit takes from the residuals.
+        freedom: double = self.mass - (self.trace() if self.meat else self.rank)
+        head.dof = freedom * (self.effective_rows / self.mass) if self.meat else freedom
+        has_errors: bint = head.n > self.rank and freedom > 1e-9 * self.mass
+        head.total_squares = self.residual_sum + self.explained_sum
+        head.noise = unless_undefined * self.residual_sum / freedom if has_errors else NAN
+        head.residual_std = sqrt(head.noise)
+        head.r2 = unless_undefined * self.explained_sum / head.total_squares
+        total_freedom: double = self.mass - self.intercept * (self.mass / self.effective_rows)
+        head.adj_r2 = 1 - head.noise * total_freedom / head.total_squares
+        slopes: double = self.rank - self.intercept
+        head.f = self.explained_sum / slopes / head.noise if slopes and not self.meat else NAN
+        head.mse = unless_undefined * self.residual_sum / (self.weight if self.decays else head.n)
+        head.centre_x = head.centre_y = head.centre_variance = NAN
+        if self.terms == 2:
+            self.write_centre(head)
+            head.centre_y *= unless_undefined
+
+        ranges = cython.cast(cython.p_double, head + 1)
+        for j in range(self.shape.inputs):
+            unit: double = self.units[j] if head.n else NAN
+            ranges[2 * j] = bounds_of(self.record, self.shape)[j].least / unit
+            ranges[2 * j + 1] = bounds_of(self.record, self.shape)[j].most / unit
+        self.write_terms(ranges + 2 * self.shape.inputs, unless_undefined, head.residual_std)
 
     def __dealloc__(self) -> None:
         free(self.record)
@@ -135,6 +227,8 @@ class Solution:
             self.mass /= unit
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def penalise(self, ridge: double) -> cython.void:
         """Factors the sums again with `ridge` times each squared coefficient but the intercept added."""
         recipe = cython.declare(Pair[MAX_WIDTH])
@@ -149,6 +243,8 @@ class Solution:
         self.factor.load(penalised, self.intercept)
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def split_variation(self, ridge: double) -> cython.void:
         recipe = cython.declare(Pair[MAX_WIDTH])
         sums: Pairs = sums_of(self.record, self.shape)
@@ -164,6 +260,8 @@ class Solution:
         self.explained_sum = max(cancel(total, residual).hi, 0)
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def trace(self) -> double:
         column = cython.declare(Pair[MAX_WIDTH])
         sums: Pairs = sums_of(self.meat, self.shape)
@@ -180,13 +278,15 @@ class Solution:
         return total.hi
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def recipe(self, term: Py_ssize_t, result: Pairs) -> cython.void:
         """The multiples of the coefficients about the origin that add up to one about zero, per second."""
         origin: Pairs = origin_of(self.record)
         memset(result, 0, self.terms * cython.sizeof(Pair))
         unit: double = self.shape.shrink
-        if term and self.model.times[term - 1 if self.shape.degree == 1 else 0]:
-            unit *= 1e9
+        if term:
+            unit *= self.units[term - 1 if self.shape.degree == 1 else 0]
         result[term] = exact(1)
         if self.shape.degree == 1:
             result[term] = exact(unit)
@@ -223,19 +323,23 @@ class Solution:
         self.halves(recipe, left, right)
         return abs(dot(left, right, self.terms).hi)
 
-    def coefficients(self) -> tuple[list[float], list[float]]:
-        """Each term's estimate, NaN where it depends on earlier ones, and the root of its variance."""
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def write_terms(self, cells: cython.p_double, factor: double, deviation: double) -> cython.void:
+        """Each estimate times `factor`, NaN where it depends on earlier terms; then each standard error."""
         recipe = cython.declare(Pair[MAX_WIDTH])
-        estimates, spreads = [], []
-        for term in range(0 if self.intercept else 1, self.terms):
+        first: Py_ssize_t = 0 if self.intercept else 1
+        for term in range(first, self.terms):
             self.recipe(term, recipe)
             estimate: Pair = self.factor.apply(recipe)
             if term == 0:
                 estimate = cancel(origin_of(self.record)[self.shape.inputs - 1], negated(estimate))
             is_known: bint = self.factor.pivot(term).hi != 0
-            estimates.append(rounded(estimate) if is_known else NAN)
-            spreads.append(sqrt(self.variance(recipe)) if is_known else NAN)
-        return estimates, spreads
+            cells[term - first] = rounded(estimate) * factor if is_known else NAN
+            cells[self.terms + term - 2 * first] = (
+                sqrt(self.variance(recipe)) * deviation if is_known else NAN
+            )
 
     def covariance(self) -> Floats:
         recipe = cython.declare(Pair[MAX_WIDTH])
@@ -277,23 +381,18 @@ class Solution:
                 results[1, index] = self.variance(self.factor.work)
         return both[0], both[1] if variance else None
 
-    def ranges(self) -> tuple[tuple[float, float], ...]:
-        """The least and greatest of each x, then of y. Times are in seconds."""
-        ranges = []
-        for j in range(self.shape.inputs):
-            bounds = bounds_of(self.record, self.shape)[j]
-            unit: double = 1e9 if j < self.shape.inputs - 1 and self.model.times[j] else 1
-            unit = unit if self.n else NAN
-            ranges.append((bounds.least / unit, bounds.most / unit))
-        return tuple(ranges)
-
-    def centre(self) -> tuple[float, float, float]:
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def write_centre(self, head: cython.pointer[Head]) -> cython.void:
         """For a straight line: the x where it is known best, in seconds, and its value and variance there."""
-        row = cython.declare(Pair[2], [exact(0), exact(0)])
+        row = cython.declare(Pair[2])
+        row[0] = row[1] = exact(0)
         if self.intercept:
             row[0] = self.mean(0)
         if self.intercept and self.meat:  # where the value and the slope are uncorrelated
-            recipe = cython.declare(Pair[2], [exact(0), exact(1)])
+            recipe = cython.declare(Pair[2])
+            recipe[0], recipe[1] = exact(0), exact(1)
             left = cython.declare(Pair[2])
             right = cython.declare(Pair[2])
             self.halves(recipe, left, right)
@@ -302,11 +401,13 @@ class Solution:
             self.factor.backward(right)
             if spread.hi > 0:
                 row[0] = minus(origin_of(self.record)[0], over(right[0], spread))
-        value: double = self.factor.predict(row).hi
-        unit: double = 1e9 if self.model.x_is_time else 1
-        return over(row[0], exact(unit)).hi, value, self.variance(self.factor.work)
+        head.centre_x = over(row[0], exact(self.units[0])).hi
+        head.centre_y = self.factor.predict(row).hi
+        head.centre_variance = self.variance(self.factor.work) * head.noise
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def mean(self, column: Py_ssize_t) -> Pair:
         sums: Pairs = sums_of(self.record, self.shape)
         return plus(origin_of(self.record)[column], over(sums[column + 1], sums[0]))

@@ -152,11 +152,11 @@ class Clocked(Model):
         """The rows held until later ones confirm a jump ahead."""
         return 0 if self.is_rewinding() else self.waiting
 
-    def _export_clock(self) -> Floats:
+    def _clock_parts(self) -> list[tuple[str, Any]]:
         size: Py_ssize_t = self.waiting * (self.shape.inputs + 2) * cython.sizeof(Pair)
         held = np.frombuffer(cython.cast(cython.p_char, self.held)[:size] if size else b"")
         head = [self.missing, self.dropped, self.started, self.latest.hi, self.latest.lo, self.waiting]
-        return np.concatenate((head, held))
+        return [("plain", np.array(head, np.float64)), ("rows", held)]
 
     def _restore_clock(self, state: Floats) -> Floats:
         """Returns the rest of the state."""

@@ -312,8 +312,8 @@ class Sliding(Clocked):
         rows = np.concatenate((self._rows(), other._rows()))
         self._refill(rows[np.lexsort((rows[:, 0, 1], rows[:, 0, 0]))])
 
-    def _export(self) -> Any:
-        return np.concatenate((self._export_clock(), self._rows().ravel()))
+    def _parts(self) -> list[tuple[str, Any]]:
+        return [*self._clock_parts(), ("rows", self._rows())]
 
     def _restore(self, state: Floats) -> None:
         self._refill(self._restore_clock(state))

@@ -1,8 +1,10 @@
 """Numbers byte strings in the order in which they first appear."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import cython
+import numpy as np
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.streamfit._kernel.text.cell_bounds import resized
@@ -43,12 +45,36 @@ class KeyTable:
         self.count = self.stored = 0
         memset(self.slots, 255, 4 * (self.mask + 1))
 
-    def since(self, first: cython.Py_ssize_t) -> list[bytes]:
-        """The keys from code `first` on."""
-        keys = []
-        for entry in self.entries[first : self.count]:
-            keys.append(self.store[entry.start : entry.start + entry.size])
-        return keys
+    def texts(self, codes: cython.const[cython.int][::1]) -> tuple[Any, Any]:
+        """The keys with these codes, end to end, and the offsets where they meet."""
+        places = np.zeros(codes.shape[0] + 1, np.int64)
+        offsets: cython.longlong[::1] = places
+        row: cython.Py_ssize_t
+        for row in range(codes.shape[0]):
+            if not 0 <= codes[row] < self.count:
+                raise IndexError("a code has no key")
+            offsets[row + 1] = offsets[row] + self.entries[codes[row]].size
+        data = np.empty(offsets[codes.shape[0]], np.uint8)
+        text: cython.uchar[::1] = data
+        for row in range(codes.shape[0]):
+            entry: cython.pointer[Entry] = self.entries + codes[row]
+            memcpy(cython.address(text[offsets[row]]), self.store + entry.start, entry.size)
+        return data, places
+
+    def is_ascii(self) -> bool:
+        return bool(self.store[: self.stored].isascii()) if self.stored else True
+
+    def number_fixed(self, values: cython.const[cython.uchar][:, ::1]) -> Any:
+        """The code of each row of bytes. Rows are 8 or 16 bytes wide."""
+        if values.shape[1] not in (8, 16):
+            raise ValueError("a value has 8 or 16 bytes")
+        numbers = np.empty(values.shape[0], np.int32)
+        codes: cython.int[::1] = numbers
+        row: cython.Py_ssize_t
+        with cython.nogil:
+            for row in range(codes.shape[0]):
+                codes[row] = self.code(cython.address(values[row, 0]), values.shape[1], True)
+        return numbers
 
     def number(
         self,

@@ -80,8 +80,8 @@ class Picker:
     def pick(self, data: cython.const[cython.uchar][::1], start: cython.Py_ssize_t, most: cython.int) -> Any:
         """Reads up to `most` rows from byte `start` on.
 
-        Returns the next byte to read, each column's text and offsets, and for each row its first byte and
-        whether it is malformed.
+        Returns the next byte to read, each column's text and offsets, and for each row its first byte, its
+        line and whether it is malformed.
         """
         first: cython.p_const_uchar = _first_of(data)
         p: cython.p_const_uchar = first + start
@@ -91,19 +91,19 @@ class Picker:
         arrays = (
             np.empty((width, (end - p + most) * self.most_joined + 1), np.uint8),
             np.empty((width, most + 1), np.int64),
-            np.empty(most, np.int64),
+            np.empty((2, most), np.int64),
             np.empty(most, np.uint8),
         )
         texts: cython.uchar[:, ::1] = arrays[0]
         offsets: cython.longlong[:, ::1] = arrays[1]
-        places: cython.longlong[::1] = arrays[2]
+        places: cython.longlong[:, ::1] = arrays[2]
         malformed: cython.uchar[::1] = arrays[3]
         offsets[:, 0] = 0
         rows: cython.int = 0
         column: cython.int
         with cython.nogil:
             while p < end and rows < most:
-                places[rows] = p - first
+                places[0, rows], places[1, rows] = p - first, self.lines + 1
                 p = _after_blanks(p)
                 self.lines += 1
                 if p[0] in b"#\n":
@@ -123,7 +123,7 @@ class Picker:
                 rows += 1
                 p = stop + 1
         columns = [(arrays[0][i, : offsets[i, rows]], arrays[1][i, : rows + 1]) for i in range(width)]
-        return p - first, columns, arrays[2][:rows], arrays[3][:rows].view(bool)
+        return p - first, columns, *arrays[2][:, :rows], arrays[3][:rows].view(bool)
 
     @cython.cfunc
     @cython.inline

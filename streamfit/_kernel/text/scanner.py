@@ -26,9 +26,10 @@ BLOCK = cython.declare(cython.Py_ssize_t, 1 << 14)
 @cython.final
 @cython.cclass
 class Scanner:
-    """`columns` pairs each reader with the places of its cells, and `groups` gives those of each key.
+    """`columns` pairs each reader with the places of its cells, and `groups` gives those of each text.
 
-    `tables` numbers the values of each key. With several keys, one more numbers their combinations.
+    `tables` numbers the values of each text. The first `keyed` are the row's group, and where they are
+    several, `combined` numbers their combinations.
     """
 
     splitter: Splitter
@@ -37,7 +38,9 @@ class Scanner:
     wanted: cython.pointer[Wanted]
     columns: cython.Py_ssize_t
     groups: cython.Py_ssize_t
-    combined: KeyTable
+    keyed: cython.Py_ssize_t
+    code_stride: cython.Py_ssize_t
+    combined = cython.declare(KeyTable, visibility="readonly")
     tables = cython.declare(list, visibility="readonly")
 
     # Work space for one block
@@ -64,12 +67,16 @@ class Scanner:
     after_cr: cython.bint
 
     def __init__(
-        self, sieve: Sieve, columns: Sequence[tuple[Any, Sequence[int]]], groups: Sequence[Sequence[int]]
+        self,
+        sieve: Sieve,
+        columns: Sequence[tuple[Any, Sequence[int]]],
+        groups: Sequence[Sequence[int]],
+        keyed: int = 0,
     ) -> None:
         self.sieve, self.splitter, self.joined = sieve, sieve.splitter, Splitter(0)
-        self.columns, self.groups = len(columns), len(groups)
-        self.tables = [KeyTable() for _ in range(self.groups + (self.groups > 1))]
-        self.combined = self.tables[self.groups] if self.groups > 1 else None
+        self.columns, self.groups, self.keyed = len(columns), len(groups), keyed
+        self.tables = [KeyTable() for _ in range(self.groups)]
+        self.combined = KeyTable()
         self.first_bad_at = -1
         self.owned = []
         size: cython.size_t = (self.columns + self.groups + 1) * cython.sizeof(Wanted)
@@ -90,12 +97,13 @@ class Scanner:
         data: cython.const[cython.uchar][::1],
         longest: cython.Py_ssize_t,
         out: cython.double[:, :, ::1],
-        codes: cython.int[::1],
+        codes: cython.int[:, ::1],
         lines: cython.longlong[::1],
         written: cython.Py_ssize_t,
     ) -> tuple[int, int]:
         """Fills `out` (columns, lanes, rows), `codes` and `lines` from row `written` on.
 
+        The first row of `codes` is for the group, and one follows for each further text.
         Gives the bytes taken and the rows now written. Stops when the output is full, the data is used up,
         or a row has grown past `longest`.
         """
@@ -103,6 +111,7 @@ class Scanner:
         for place in range(self.columns):
             reader: Reader = cython.cast(Reader, self.wanted[place].handler)
             reader.values, reader.stride, reader.place = cython.address(out[place, 0, 0]), out.shape[2], place
+        self.code_stride = codes.shape[1]
         size: cython.Py_ssize_t = data.shape[0]
         taken: cython.Py_ssize_t = 0
         with cython.nogil:
@@ -113,7 +122,10 @@ class Scanner:
                     taken += self._append(cython.address(data[taken]), size - taken)
                 if self.has_rows:
                     written += self._scan_block(
-                        written, out.shape[2], cython.address(codes[written]), cython.address(lines[written])
+                        written,
+                        out.shape[2],
+                        cython.address(codes[0, written]),
+                        cython.address(lines[written]),
                     )
         return taken, written
 
@@ -340,11 +352,14 @@ class Scanner:
             if wanted.count > 1:
                 self._join(wanted, count, False)
                 text, marks, rows = self.joined.text, self.joined.marks, self.joined.row_marks
-            target: cython.p_int = self.parts + group if self.groups > 1 else codes
-            cython.cast(KeyTable, wanted.handler).intern_cells(text, marks, rows, count, target, self.groups)
+            target: cython.p_int = codes + max(group + 1 - self.keyed, 0) * self.code_stride
+            step: cython.Py_ssize_t = 1
+            if 1 < self.keyed > group:
+                target, step = self.parts + group, self.keyed
+            cython.cast(KeyTable, wanted.handler).intern_cells(text, marks, rows, count, target, step)
         row: cython.Py_ssize_t
-        if self.groups > 1:
+        if self.keyed > 1:
             for row in range(count):
-                key: cython.p_uchar = cython.cast(cython.p_uchar, self.parts + row * self.groups)
-                codes[row] = self.combined.code(key, 4 * self.groups, True)
+                key: cython.p_uchar = cython.cast(cython.p_uchar, self.parts + row * self.keyed)
+                codes[row] = self.combined.code(key, 4 * self.keyed, True)
         return 0

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from streamfit.errors import DataError
-from streamfit.formats.columns import Choice, Pick, UnknownColumnError, choose, find
+from streamfit.formats.columns import Choice, Heading, Pick, UnknownColumnError, choose
+from streamfit.formats.decoder import TextDecoder
 from streamfit.formats.detect.rules import as_number, decimal_mark, infer_rule, spellings
 from streamfit.formats.detect.separators import NAMES, VALUES, is_aligned, spread
 from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure
@@ -13,7 +14,7 @@ from streamfit.formats.detect.totals import totals_marks
 from streamfit.formats.recipe import Recipe
 from streamfit.formats.text.cells import Rule
 from streamfit.formats.text.zones import find_zone
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
 __all__ = ["SAMPLE_BYTES", "Layout", "NoRowsYet", "detect_layout"]
 
@@ -53,6 +54,11 @@ class Layout(Recipe):
         """Whether a part of the file can be read without what comes before it."""
         return self.codec == self.encoding and not self.needs_order
 
+    def decoder(self, name: str = "", at_start: bool = True, live: bool = False) -> TextDecoder:
+        from streamfit.formats.text.delimited import DelimitedDecoder
+
+        return DelimitedDecoder(self, name, at_start, live)
+
     def with_date_order(self, order: str) -> "Layout":
         """Settles the columns that are open and allow `order`."""
         rules = (replace(rule, orders=(order,)) if order in rule.orders else rule for rule in self.rules)
@@ -71,12 +77,12 @@ class Layout(Recipe):
         return ", ".join(dict.fromkeys(facts))
 
 
-def detect_layout(sample: bytes, request: Reading, complete: bool = False, need_x: bool = True) -> Layout:
+def detect_layout(sample: bytes, request: Reading, complete: bool = False, live: bool = False) -> Layout:
     """`sample` is the start of the input, or with `complete` all of it."""
     if request.timezone:
         find_zone(request.timezone)
     table = detect_structure(sample, request, complete)
-    choice = _choose(table, request, need_x)
+    choice = _choose(table, request, live)
     labels = tuple(place for place, kind in enumerate(table.kinds) if kind == "text")[:3]
     header = {
         cells[0]: name.strip().encode(table.codec, "replace").lower()
@@ -120,7 +126,7 @@ def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]
             cells,
             request,
             name,
-            clock=place == 0 and bool(choice.x),
+            clock=place == choice.clock,
             joined=len(positions) > 1 and table.kinds[positions[-1]] != "text",
             encoding=table.codec,
             separator=table.separator,
@@ -132,15 +138,10 @@ def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]
         yield replace(rule.narrowed(cells, last=True) if table.complete else rule, is_weight=is_weight)
 
 
-def _choose(table: Structure, request: Reading, need_x: bool) -> Choice:
+def _choose(table: Structure, request: Reading, live: bool) -> Choice:
     """Finds the wanted columns, and then the cells that make up each."""
     try:
-        if need_x or request.x or (request.y is None and len(table.names) - len(request.by) > 1):
-            choice = choose(request, table.names)
-        else:
-            groups = [find(name, table.names).positions[0] for name in request.by]
-            y = request.y or str(1 + max(set(range(len(table.names))) - set(groups), default=0))
-            choice = choose(replace(request, x=(y,), y=y), table.names)._replace(x=())
+        choice = choose(request, heading_of(table), live)
     except UnknownColumnError:
         if table.misfit is None or table.misfit.is_comment:
             raise
@@ -153,13 +154,14 @@ def _choose(table: Structure, request: Reading, need_x: bool) -> Choice:
     def cells(pick: Pick) -> Pick:
         return Pick(pick.name, tuple(cell for column in pick.positions for cell in table.places[column]))
 
-    return Choice(
-        tuple(map(cells, choice.x)),
-        cells(choice.y),
-        choice.weight and cells(choice.weight),
-        tuple(map(cells, choice.by)),
-        tuple(map(cells, choice.extra)),
-    )
+    return choice.changed(cells)
+
+
+def heading_of(table: Structure) -> Heading:
+    width = len(table.kinds)
+    row = next((row.cells for row in table.rows if len(row.cells) >= width), [""] * width)
+    cells = [places[0] for places in table.places]
+    return Heading(table.names, [table.kinds[cell] for cell in cells], [row[cell] for cell in cells])
 
 
 def _fewest_cells(table: Structure, last_wanted: int) -> int:

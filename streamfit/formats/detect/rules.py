@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defined]
-from streamfit.errors import DataError, UsageError
-from streamfit.formats.text.cells import DAY_OF_YEAR, ORDERS, POWERS, Rule, read_times
-from streamfit.options import Reading
+from streamfit.errors import DataError
+from streamfit.formats.text.cells import DAY_OF_YEAR, Rule, read_times
+from streamfit.options.reading import DATE_ORDERS, Reading
+from streamfit.time import may_be_date_name
 
 _GROUP = "[ '\u2019\xa0\u202f\u2009]"
 _SIGN = "[-+−–]?"
@@ -26,7 +27,6 @@ _MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
 _DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
 _MINUTES_NAME = re.compile(r"(?<![:a-z])(?:mm?:ss?|min:sec)", re.IGNORECASE)
-_DATE_NAME = re.compile(r"dat[eu]|time|day|ymd|yyyy|fecha|zeit|^dt$|^ts$", re.IGNORECASE)
 
 
 def spellings(cells: Iterable[str]) -> Counter[str]:
@@ -64,12 +64,6 @@ def infer_rule(
 
     `neighbours` is the decimal mark that the other columns prove.
     """
-    if request.time_unit not in (None, *POWERS):
-        raise UsageError(f"the time unit is one of {', '.join(POWERS)}, not {request.time_unit!r}")
-    if request.date_order not in (None, *ORDERS):
-        raise UsageError(f"the date order is one of {', '.join(ORDERS)}, not {request.date_order!r}")
-    if request.decimal not in (None, ".", ","):
-        raise UsageError(f"the decimal mark is '.' or ',', not {request.decimal!r}")
     rule = Rule(
         name, missing=request.missing, time_unit=request.time_unit if clock else None, encoding=encoding
     )
@@ -156,15 +150,6 @@ def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
 
-def refuse_serial_days(name: str, first: float, last: float) -> None:
-    """For numbers about to be taken as seconds. A spreadsheet saves the dates from 1982 to 2064 as these."""
-    if 30_000 <= first <= last <= 60_000 and _DATE_NAME.search(name):
-        raise UsageError(
-            f"{name} holds {first:g}, like a spreadsheet's day numbers. If it is in days, save it as dates, "
-            "or leave out --per and durations: the slope is per day. If it is in seconds, give --time-unit s"
-        )
-
-
 def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) -> bool:
     """Digits such as 20240131 are dates only if all of them can be, and the name or their number says so."""
     if not found or not all(text.isdigit() and len(text) in (8, 10, 12, 14) for text in found):
@@ -172,7 +157,7 @@ def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) 
     filled = {cell.strip() for cell in cells if cell.strip().isdigit()}
     return (
         all(("19" if len(cell) == 10 else "18") <= cell < "22" for cell in filled)
-        and (len(filled) >= 12 or bool(_DATE_NAME.search(name)))
+        and (len(filled) >= 12 or may_be_date_name(name))
         and not read_times(Rule(name, "date", bare=True), list(filled), None)[1].any()
     )
 
@@ -198,7 +183,7 @@ def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool
     unordered = troubles == Trouble.NO_ORDER
     if not unordered.any():
         return rule
-    rule = replace(rule, orders=ORDERS, examples=(cells[int(unordered.argmax())],)).narrowed(cells)
+    rule = replace(rule, orders=DATE_ORDERS, examples=(cells[int(unordered.argmax())],)).narrowed(cells)
     named = _order_in_name(rule.name)
     return replace(rule, orders=(named,)) if named in rule.orders and named else rule
 

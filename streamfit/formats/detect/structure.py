@@ -9,9 +9,10 @@ from streamfit.formats.detect.header import Columns, HeaderFinder
 from streamfit.formats.detect.sections import table_start
 from streamfit.formats.detect.separators import Row, find_separator, given_separator, split
 from streamfit.limits import MAX_PREAMBLE_LINES, MAX_ROW_BYTES
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251"]
+# A table has too few words to tell Windows-1250 from -1252, so the commoner one is taken.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251"]
 # In these a byte below 128 always stands for itself, so the scanner can take them as they are.
 _DIRECT = ("utf-8", "ascii", "cp125", "iso8859", "mac", "cp437", "cp850")
 
@@ -48,7 +49,7 @@ class Structure:
 
 
 def detect_structure(sample: bytes, request: Reading, complete: bool = False) -> Structure:
-    encoding = _encoding(sample, request.encoding, complete)
+    encoding = _encoding(sample, request.encoding)
     codec = encoding if encoding.startswith(_DIRECT) else "utf-8"
     if codec != encoding:
         sample = codecs.getincrementaldecoder(encoding)("replace").decode(sample).encode()
@@ -61,7 +62,7 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
     if len(every) == MAX_PREAMBLE_LINES:
         data, complete = data[: every[-1].end], False
     rows = [row for row in every if any(row.cells)]
-    asked = (*request.x, request.y, request.weight, *request.by, *request.extra)
+    asked = request.columns
     wanted = [fold(name) for name in asked if name]
     start, further = table_start(rows, wanted) if request.header is None else (0, None)
     if further:
@@ -102,24 +103,15 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
     )
 
 
-def _encoding(sample: bytes, given: str | None, complete: bool) -> str:
+def _encoding(sample: bytes, given: str | None) -> str:
+    if given is None and sample.isascii() and b"\0" not in sample:
+        return "utf-8"  # importing the library takes longer than a small fit
     if given is None:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        if not complete:
-            # The sample may end inside a character.
-            sample = sample.rstrip(bytes(range(128, 256)))
-            sample = sample[: len(sample) & ~1] if b"\0" in sample[:64] else sample
-        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-        if not matches:
-            raise DataError("this is not text in a known encoding: name one with --encoding, or a --format")
-        # A table has too few words for the library's ranking by language, so only clear mess outranks custom.
-        given = min(
-            (round(match.chaos, 1) * (name != "utf_8" or b"\0" in sample[:64]), _ENCODINGS.index(name), name)
-            for match in matches
-            for name in match.could_be_from_charset
-            if name in _ENCODINGS
-        )[2]
+        given = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if given is None:
+        raise DataError("this is not text in a known encoding: name one with --encoding, or a --format")
     try:
         " ".encode(given)
         codecs.getincrementaldecoder(given)("replace").decode(sample[:4])

@@ -1,4 +1,4 @@
-"""Arrow's typed columns to batches. Parquet, Arrow IPC, .npy and data frames all arrive this way."""
+"""Arrow's typed columns, decoded. Parquet, Arrow IPC, .npy and data frames all arrive this way."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,17 +12,20 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from streamfit._kernel.columns.exact_integers import widen
-from streamfit._kernel.columns.python_values import NANOSECONDS
-from streamfit.batch import Batch, Column
+from streamfit._kernel.text.key_table import KeyTable
+from streamfit.batch import Column
 from streamfit.errors import DataError
-from streamfit.formats.columns import Choice, Pick, choose
-from streamfit.formats.recipe import Assembler, Recipe, Texts, learn_recipe
+from streamfit.formats.columns import Choice, Heading, Pick, choose
+from streamfit.formats.decoder import Decoded, Decoder, LineError, Tally
+from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
 from streamfit.formats.text.cells import fill_numbers
-from streamfit.formats.text.delimited import LineError
 from streamfit.formats.text.zones import LocalClock
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.texts import Texts, all_of
+from streamfit.time import NANOSECONDS, SECOND
 
 Codes = NDArray[np.int32] | None
+_INLINE = 12  # bytes of a string that Arrow keeps in its view, padded with zeros
 
 
 class Leaf(NamedTuple):
@@ -65,7 +68,9 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
         every = [leaf for column, field in enumerate(table.schema) for leaf in _leaves(column, (), field)]
     except UnicodeDecodeError:
         raise DataError(f"the {table.title} is damaged: a column's name is not text") from None
-    choice = choose(request, [leaf.name for leaf in every])
+    choice = choose(
+        request, Heading([leaf.name for leaf in every], ["time" * _is_time(leaf.type) for leaf in every])
+    )
     leaves = {position: every[position] for position in choice.positions}
     for leaf in leaves.values():
         if types.is_nested(leaf.type):
@@ -73,7 +78,7 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
 
     requests: list[Reading | bool] = []
     for place, pick in enumerate(choice.numbers):
-        unit = None if place else request.time_unit
+        unit = request.time_unit if place == choice.clock else None
         kind = leaves[pick.positions[0]].type
         if len(pick.positions) > 1 or not _is_typed(kind):
             requests.append(replace(request, time_unit=unit))
@@ -85,51 +90,69 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
     return TableLayout(choice, learn_recipe(choice, requests, sampled, not table.once).rules, request, leaves)
 
 
-class TableDecoder:
-    """Counts as the decoders of text do, with rows for lines. One for each thread."""
-
-    messages = totals = 0
+class TableDecoder(Decoder):
+    """Takes what `Table.read` gives. It counts rows for lines."""
 
     def __init__(self, layout: TableLayout, name: str) -> None:
         self._layout = layout
         self._name = name
         self._columns = _Columns(layout.request, layout.leaves, layout.choice)
         self._assembler = Assembler(layout)
-        self.lines = 0
-        self.bad = 0
-        self.first_bad: LineError | None = None
+        self._keys = self._assembler.keys
+        if layout.choice.by:
+            self._keys.types = [layout.leaves[pick.positions[0]].type for pick in layout.choice.by]
+        self._stored, self._code_of_stored = KeyTable(), np.empty(0, np.int32)
+        self._tally = Tally()
 
-    def decode(self, columns: list[Any]) -> Batch:
-        arrays = self._columns.unpack(columns)
-        codes = self._codes(arrays)
-        batch, bad, explain = self._assembler.assemble(self._columns.numbers(arrays, codes), codes)
-        first = self.lines + 1
-        self.lines += batch.size
-        if bad is None:
-            return batch
-        row = int(bad.argmax())
-        self.first_bad = self.first_bad or LineError(self._name, first + row, explain(row), "row")
-        if not self._layout.request.skip_bad:
-            raise self.first_bad
-        self.bad += int(bad.sum())
-        return batch.take(~bad)
+    @property
+    def tally(self) -> Tally:
+        return self._tally
 
-    def _codes(self, arrays: dict[int, Any]) -> Codes:
-        keys = [arrays[pick.positions[0]] for pick in self._layout.choice.by]
-        intern = self._assembler.key_reader.read_buffers
+    def feed(self, data: list[Any]) -> Iterator[Decoded]:
+        arrays, tally = self._columns.unpack(data), self._tally
+        codes = self._codes([arrays[pick.positions[0]] for pick in self._layout.choice.by])
+        labels = [_texts(arrays[pick.positions[0]]) for _, pick in self._layout.choice.labels]
+        decoded, bad, explain = self._assembler.assemble(self._columns.numbers(arrays, codes), codes, labels)
+        if bad is not None:
+            row = int(bad.argmax())
+            error = LineError(self._name, tally.lines + 1 + row, explain(row), "row")
+            if not self._layout.request.skip_bad:
+                raise error
+            tally.count(Tally(bad=int(bad.sum()), first_bad=error))
+            decoded = decoded.take(~bad)
+        tally.lines += len(data[0])
+        yield decoded
+
+    def _codes(self, keys: list[Any]) -> Codes:
+        """Where it can, it spells and looks up each distinct key only once."""
         if len(keys) == 1 and not keys[0].null_count:
-            # Each distinct key is spelled and looked up once.
-            key = keys[0].dictionary_encode() if types.is_integer(keys[0].type) else keys[0]
+            (key,) = keys
             if types.is_dictionary(key.type) and len(key.dictionary) <= len(key):
-                return intern([_texts(key.dictionary)]).take(_raw(key.indices))
-        return intern([_texts(key) for key in keys]) if keys else None
+                return self._keys.number([_texts(key.dictionary)]).take(_raw(key.indices))
+            if types.is_integer(key.type):
+                wide = pa.uint64() if types.is_unsigned_integer(key.type) else pa.int64()
+                return self._codes_by_storage(_raw(key).astype(f"{str(wide)[0]}8", copy=False), wide)
+            if types.is_string_view(key.type):
+                views = np.frombuffer(key.buffers()[1], "i4,V12", key.offset + len(key))[key.offset :]
+                if not any(key.buffers()[2:]) or views["f0"].max(initial=0) <= _INLINE:
+                    return self._codes_by_storage(views, key.type)
+        return self._keys.number([_texts(key) for key in keys]) if keys else None
+
+    def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> Codes:
+        known = self._stored.count
+        places = self._stored.number_fixed(values.view(np.uint8).reshape(-1, values.itemsize))
+        if self._stored.count > known:
+            fresh = all_of(self._stored, known)
+            array = pa.Array.from_buffers(kind, fresh.size, [None, pa.py_buffer(fresh.data)])
+            self._code_of_stored = np.append(self._code_of_stored, self._keys.number([_texts(array)]))
+        return np.asarray(self._code_of_stored.take(places))
 
 
 class _Columns:
     def __init__(self, request: Reading, leaves: dict[int, Leaf], choice: Choice) -> None:
         self._leaves = leaves
         self._picks = choice.numbers
-        self._unit = request.time_unit
+        self._unit, self._clock = request.time_unit, choice.clock
         self._fills = fill_numbers(request.missing)
         self._clocks = [LocalClock(request.timezone) if request.timezone else None for _ in self._picks]
 
@@ -153,7 +176,7 @@ class _Columns:
             return _texts(array)
         if types.is_dictionary(array.type):
             array = array.dictionary_decode()
-        column = self._column(array, None if place else self._unit)
+        column = self._column(array, self._unit if place == self._clock else None)
         clock = self._clocks[place]
         is_local = _is_time(array.type) and not getattr(array.type, "tz", None)
         return clock.to_utc(column, None, codes) if clock and is_local else column
@@ -167,7 +190,7 @@ class _Columns:
             absent.append(np.unpackbits(bits, bitorder="little")[array.offset :][: len(array)] == 0)
 
         if types.is_duration(kind):
-            column = Column(raw / (1e9 / NANOSECONDS[kind.unit]))
+            column = Column(raw / (SECOND / NANOSECONDS[kind.unit]))
         else:
             unit = getattr(kind, "unit", "ms") if _is_time(kind) else unit
             scale = 86400e9 if types.is_date32(kind) else NANOSECONDS[unit] if unit else 1.0

@@ -6,29 +6,34 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from narwhals.dependencies import (
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+    is_polars_lazyframe,
+)
 
 from streamfit.errors import DataError, KindError
-from streamfit.formats.columns import UnknownColumnError, choose
+from streamfit.formats.columns import Heading, UnknownColumnError, choose
 from streamfit.formats.tables.arrow import Leaf, Table
 from streamfit.formats.tables.files import BATCH_ROWS, columns_of, row_stretches, schema_of, slices
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
 _ROW_SIZE = 16
 
 
 def table_of(source: Any, request: Reading) -> Table:
-    library = type(source).__module__.partition(".")[0]
     if isinstance(source, np.ndarray) and not np.ma.isMaskedArray(source):
         return _Array(source)
     if isinstance(source, pa.Table | pa.RecordBatch):
         return _InMemory(pa.table(source))
-    if library == "pandas":
+    if is_pandas_dataframe(source) or is_pandas_series(source):
         return _InMemory(_from_pandas(source.to_frame() if source.ndim == 1 else source, request))
     if isinstance(source, Mapping):
         return _InMemory(_wanted_only(list(source), list(source.values()), request))
-    if library == "polars" and hasattr(source, "collect_batches"):
+    if is_polars_lazyframe(source):
         return _Lazy(source)
-    if library == "polars" and hasattr(source, "get_columns"):
+    if is_polars_dataframe(source):
         return _InMemory(pa.table(source))
     if hasattr(source, "__arrow_c_stream__"):
         return _Stream(pa.RecordBatchReader.from_stream(source))
@@ -52,7 +57,9 @@ def _from_pandas(frame: Any, request: Reading) -> Any:
 
 def _wanted_only(labels: Sequence[object], columns: Sequence[Any], request: Reading) -> Any:
     names = [str(label) for label in labels]
-    wanted = {position: _converted(columns[position]) for position in choose(request, names).positions}
+    wanted = {
+        position: _converted(columns[position]) for position in choose(request, Heading(names)).positions
+    }
     if len(lengths := {len(array) for array in wanted.values()}) > 1:
         raise DataError(f"the columns differ in length: {' and '.join(map(str, sorted(lengths)))}")
     unwanted = pa.Array.from_buffers(pa.null(), lengths.pop(), [None])

@@ -1,28 +1,25 @@
 """The rule for the cells of one column, and reading columns of strings by such a rule."""
 
 import contextlib
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfit._kernel.text.cell_bounds import lay_out
 from streamfit._kernel.text.cell_reader import Reader, Trouble  # type: ignore[attr-defined]
-from streamfit._kernel.text.key_table import KeyTable
 from streamfit._kernel.text.number_full import NumberReader
 from streamfit._kernel.text.time_values import TimeReader
 from streamfit.batch import Column, Floats
 from streamfit.errors import DataError
 from streamfit.formats.text.zones import LocalClock
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
+from streamfit.options.reading import DATE_ORDERS
+from streamfit.texts import Texts
+from streamfit.time import NANOSECONDS, SECOND
 
-ORDERS = ("dmy", "mdy", "ymd")
 DAY_OF_YEAR = "yd"
-POWERS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
 _FIRST = {"d": "day", "m": "month", "y": "year"}
 
 Ints = NDArray[np.int32]
@@ -65,7 +62,7 @@ class Rule:
 
     @property
     def date_order(self) -> str | None:
-        return self.orders[0] if len(self.orders) == 1 and self.orders[0] in ORDERS else None
+        return self.orders[0] if len(self.orders) == 1 and self.orders[0] in DATE_ORDERS else None
 
     @property
     def needs_order(self) -> bool:
@@ -124,7 +121,7 @@ class Rule:
             )
         fills = [fill.strip().encode(self.encoding, "replace") for fill in self.missing]
         if self.kind != "number":
-            order = (*ORDERS, DAY_OF_YEAR).index(self.orders[0]) + 1 if self.orders else 0
+            order = (*DATE_ORDERS, DAY_OF_YEAR).index(self.orders[0]) + 1 if self.orders else 0
             return TimeReader(order, self.bare, self.kind == "date", self.timezone is not None, fills)
         return NumberReader(
             ord(self.decimal or "\0"),
@@ -133,7 +130,7 @@ class Rule:
             self.suffix.encode(self.encoding, "replace"),
             fills,
             np.array(fill_numbers(self.missing), dtype=np.float64),
-            POWERS[self.time_unit] if self.time_unit else -1,
+            round(math.log10(NANOSECONDS[self.time_unit])) if self.time_unit else -1,
             MAX_WEIGHT if self.is_weight else MAX_MAGNITUDE,
             not self.is_weight,
         )
@@ -158,13 +155,11 @@ class CellReader:
 
     def read(self, texts: Sequence[str | None]) -> tuple[Column, NDArray[np.bool_] | None]:
         """The column, with NaN for missing and bad cells, and which are bad, if any."""
-        return self.read_buffer(*_buffer(texts, self.rule.encoding))
+        return self.read_buffer(Texts.of(texts, self.rule.encoding))
 
-    def read_buffer(
-        self, data: Any, offsets: NDArray[Any], codes: Ints | None = None
-    ) -> tuple[Column, NDArray[np.bool_] | None]:
-        """The same for strings as Arrow holds them: their bytes, and the n + 1 places where they meet."""
-        lanes, troubles = _read(self.compiled, data, offsets)
+    def read_buffer(self, texts: Texts, codes: Ints | None = None) -> tuple[Column, NDArray[np.bool_] | None]:
+        """The same for strings as Arrow holds them."""
+        lanes, troubles = _read(self.compiled, texts)
         bad = troubles > Trouble.MISSING
         return self.column(lanes, codes), bad if bad.any() else None
 
@@ -172,84 +167,21 @@ class CellReader:
         """Makes a column of the compiled reader's output. `codes` gives the group of each row."""
         if self.rule.kind == "clock":
             elapsed = lanes[0] / (60 if self.rule.in_minutes else 1)
-            return Column(elapsed, None, True) if self.rule.is_time else Column(elapsed / 1e9)
+            return Column(elapsed, None, True) if self.rule.is_time else Column(elapsed / SECOND)
         column = Column(lanes[0], lanes[1] if self.compiled.lanes > 1 else None, self.rule.is_time)
         return self._clock.to_utc(column, lanes[2] == 0, codes) if self._clock else column
-
-
-class Keys(list[Hashable]):
-    """The keys so far. Between batches, a caller that needs them no longer may have them start afresh."""
-
-    def __init__(self, sources: Sequence[Any]) -> None:
-        self._sources = sources
-
-    def forget(self) -> None:
-        for holder in (self, *self._sources):
-            holder.clear()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-
-class KeyReader:
-    """Numbers the groups that `width` columns of UTF-8 strings make, in order of first appearance."""
-
-    def __init__(self, width: int, encoding: str = "utf-8", tables: Sequence[KeyTable] = ()) -> None:
-        self._tables = list(tables) or [KeyTable() for _ in range(width + (width > 1))]
-        parts: list[list[Any]] = [[] for _ in range(width if width > 1 else 0)]
-        self.keys = Keys([*self._tables, *parts])
-        self._texts = parts or [self.keys]
-        self._encoding = encoding
-
-    def read_buffers(self, columns: Sequence[tuple[Any, NDArray[Any]]]) -> Ints:
-        parts = [_number(table, *column) for table, column in zip(self._tables, columns, strict=False)]
-        codes = parts[0]
-        if len(parts) > 1:
-            places = np.arange(len(codes) + 1) * 4 * len(parts)
-            codes = _number(self._tables[-1], np.column_stack(parts).tobytes(), places)
-        self.catch_up()
-        return codes
-
-    def catch_up(self) -> None:
-        """Appends to `keys` what the compiled tables have gained."""
-        for table, texts in zip(self._tables, self._texts, strict=False):
-            # Two spellings of one accent get two codes but the same key, and so the same group.
-            decoded = (key.decode(self._encoding, "backslashreplace") for key in table.since(len(texts)))
-            texts += map(partial(normalize, "NFC"), decoded)
-        if len(self._texts) > 1:
-            fresh = np.frombuffer(b"".join(self._tables[-1].since(len(self.keys))), np.int32)
-            parts = fresh.reshape(-1, len(self._texts)).T.tolist()
-            columns = [map(texts.__getitem__, part) for texts, part in zip(self._texts, parts, strict=True)]
-            self.keys += zip(*columns, strict=True)
 
 
 def read_times(rule: Rule, texts: Sequence[str], order: str | None) -> tuple[Floats, Ints]:
     """Tries one date order, or none: the times, and the trouble with each cell."""
     reader = replace(rule, orders=(order,) if order else ()).reader()
-    lanes, troubles = _read(reader, *_buffer(texts, rule.encoding))
+    lanes, troubles = _read(reader, Texts.of(texts, rule.encoding))
     return lanes[0], troubles
 
 
-def _buffer(texts: Sequence[str | None], encoding: str) -> tuple[bytes, NDArray[np.int64]]:
-    cells = [text.encode(encoding, "replace") if text else b"" for text in texts]
-    return b"".join(cells), np.cumsum([0, *map(len, cells)])
-
-
-def _lay_out(data: Any, offsets: NDArray[Any]) -> tuple[bytearray, Ints]:
-    marks = np.empty(len(offsets), np.int32)
-    return lay_out(np.frombuffer(data, np.uint8), np.ascontiguousarray(offsets, np.int64), marks), marks
-
-
-def _read(reader: Reader, data: Any, offsets: NDArray[Any]) -> tuple[Floats, Ints]:
-    text, marks = _lay_out(data, offsets)
+def _read(reader: Reader, texts: Texts) -> tuple[Floats, Ints]:
+    text, marks = texts.with_margins()
     rows = np.arange(len(marks) - 1, dtype=np.int32)
     lanes, troubles = np.empty((3, len(rows))), np.zeros_like(rows)
     reader.read_cells(text, marks, rows, lanes, troubles)
     return lanes, troubles >> 16
-
-
-def _number(table: KeyTable, data: Any, offsets: NDArray[Any]) -> Ints:
-    text, marks = _lay_out(data, offsets)
-    codes = np.empty(len(marks) - 1, np.int32)
-    table.number(text, marks, codes)
-    return codes

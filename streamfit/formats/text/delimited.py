@@ -1,9 +1,9 @@
-"""Decodes delimited text into batches. It owns no file or socket, and holds at most one unfinished row."""
+"""Decodes delimited text into columns. It holds at most one unfinished row."""
 
 import codecs
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,29 +12,16 @@ import numpy as np
 from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defined]
 from streamfit._kernel.text.row_kinds import Sieve
 from streamfit._kernel.text.scanner import Scanner
-from streamfit.batch import Batch
-from streamfit.errors import DataError
+from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.detect.layout import Layout
 from streamfit.formats.detect.separators import split, splitter
-from streamfit.formats.text.cells import CellReader, KeyReader, Rule
+from streamfit.formats.text.cells import CellReader, Rule
+from streamfit.keys import Keys, spelled
 from streamfit.limits import MAX_MAGNITUDE, MAX_ROW_BYTES, MAX_WEIGHT
+from streamfit.texts import all_of
 
 _BATCH_ROWS = 1 << 15
 _BATCH_CELLS = 1 << 18
-
-
-class LineError(DataError):
-    """A row that cannot be read. `line` counts from 1 at the decoder's first byte."""
-
-    def __init__(self, name: str, line: int, reason: str, noun: str = "line") -> None:
-        super().__init__(name, line, reason, noun)
-        self.name, self.line, self.reason, self.noun = name, line, reason, noun
-
-    def __str__(self) -> str:
-        return f"{self.name}{', ' * bool(self.name)}{self.noun} {self.line}: {self.reason}"
-
-    def moved(self, lines_before: int) -> "LineError":
-        return LineError(self.name, self.line + lines_before, self.reason, self.noun)
 
 
 class _Feed:
@@ -52,7 +39,8 @@ class _Feed:
 
     def _make_room(self, rows: int) -> None:
         self.out = np.empty((self._columns, 3, rows))
-        self.codes, self.lines = np.empty(rows, np.int32), np.empty(rows, np.int64)
+        self.codes = np.empty((1 + len(self.scanner.tables), rows), np.int32)
+        self.lines = np.empty(rows, np.int64)
 
     def _release(self) -> int:
         rows, self._held = self._held, 0
@@ -70,14 +58,14 @@ class _Feed:
         if last and (self.scanner.pending or view):
             view = memoryview(bytes(view) + b"\n")
         rows = min(len(view), _BATCH_ROWS, _BATCH_CELLS // max(self._columns, 1) + 1)
-        if rows > len(self.codes):
+        if rows > len(self.lines):
             yield self._release()
             self._make_room(rows)
         while view or self.scanner.has_rows:
             outputs = self.out, self.codes, self.lines
             taken, self._held = self.scanner.scan(view, MAX_ROW_BYTES, *outputs, self._held)
             view = view[taken:]
-            yield 0 if hold and self._held < len(self.codes) else self._release()
+            yield 0 if hold and self._held < len(self.lines) else self._release()
             if self.scanner.pending > MAX_ROW_BYTES and not self.scanner.has_rows:
                 reason = f"the row is longer than {MAX_ROW_BYTES:,} bytes, or has a quote that never closes"
                 raise LineError(self.name, self.scanner.lines + 1, reason)
@@ -100,74 +88,51 @@ def _sieve(layout: Layout, multiline: bool = True) -> Sieve:
     )
 
 
-class Decoder:
-    """Bytes in, split anywhere; batches out, each valid until the next.
-
-    With `at_start` the bytes are those of a whole input, and otherwise they begin just after a line end.
-    With `live` a row is always one line and no bad row raises: `take_rejected` gives those, and `row_lines`
-    the line of each row of the latest batch.
-    """
-
-    def __init__(self, layout: Layout, name: str = "", at_start: bool = True, live: bool = False) -> None:
+class DelimitedDecoder(TextDecoder):
+    def __init__(self, layout: Layout, name: str, at_start: bool, live: bool) -> None:
         self.layout, self._live = layout, live
         self._readers = [CellReader(rule) for rule in layout.rules]
         picks = layout.choice.numbers
         columns = [
             (reader.compiled, pick.positions) for reader, pick in zip(self._readers, picks, strict=True)
         ]
-        groups = [pick.positions for pick in layout.choice.by]
-        self._scanner = Scanner(_sieve(layout, not live), columns, groups)
+        texts, keyed = [pick.positions for pick in layout.choice.texts], len(layout.choice.by)
+        self._scanner = Scanner(_sieve(layout, not live), columns, texts, keyed)
         self._scanner.rejected = [] if live else None
         self._feed = _Feed(layout, name, at_start, self._scanner, len(columns))
-        self._keys = KeyReader(len(groups), layout.codec, self._scanner.tables)
-        self.keys: list[Hashable] = self._keys.keys
-        self.row_lines = self._feed.lines
+        self._keys = Keys(self._scanner.tables[:keyed], self._scanner.combined, layout.codec)
+
+    @property
+    def keys(self) -> Keys:
+        return self._keys
 
     @property
     def pending(self) -> int:
-        """The bytes of an unfinished row. After a line end, any are inside a quoted cell."""
         return int(self._scanner.pending)
 
     @property
-    def lines(self) -> int:
-        return int(self._scanner.lines)
+    def tally(self) -> Tally:
+        scanner = self._scanner
+        first_bad = self._error(*scanner.first_bad) if scanner.first_bad and not self._live else None
+        return Tally(scanner.lines, scanner.bad, scanner.messages, scanner.totals, first_bad)
 
-    @property
-    def bad(self) -> int:
-        return int(self._scanner.bad)
-
-    @property
-    def messages(self) -> int:
-        return int(self._scanner.messages)
-
-    @property
-    def totals(self) -> int:
-        return int(self._scanner.totals)
-
-    @property
-    def first_bad(self) -> LineError | None:
-        return self._error(*self._scanner.first_bad) if self._scanner.first_bad else None
-
-    def take_rejected(self, explained: int = 3) -> tuple[list[int], list[LineError]]:
-        """The line of each bad row since the last call, and the errors of the first few."""
+    def take_rejected(self) -> tuple[list[int], str]:
         rejected, self._scanner.rejected = sorted(self._scanner.rejected), []
-        return [row[0] for row in rejected], [self._error(*row) for row in rejected[:explained]]
+        return [row[0] for row in rejected], self._error(*rejected[0]).reason if rejected else ""
 
-    def feed(self, data: Any) -> Iterator[Batch]:
-        return self._batches(self._feed.rows(data))
+    def feed(self, data: Any) -> Iterator[Decoded]:
+        return self._decoded(self._feed.rows(data))
 
-    def feed_all(self, blocks: Iterable[Any]) -> Iterator[Batch]:
-        """As `feed` for each block, but in fewer and larger batches."""
+    def feed_all(self, blocks: Iterable[Any]) -> Iterator[Decoded]:
         for block in blocks:
-            yield from self._batches(self._feed.rows(block, hold=True))
+            yield from self._decoded(self._feed.rows(block, hold=True))
         yield from self.feed(b"")
 
-    def finish(self) -> Iterator[Batch]:
-        """Reads a last line that has no line end."""
-        return self._batches(self._feed.rows(b"", last=True))
+    def finish(self) -> Iterator[Decoded]:
+        return self._decoded(self._feed.rows(b"", last=True))
 
-    def _batches(self, counts: Iterator[int]) -> Iterator[Batch]:
-        choice, feed = self.layout.choice, self._feed
+    def _decoded(self, counts: Iterator[int]) -> Iterator[Decoded]:
+        keyed, feed = len(self.layout.choice.by), self._feed
         for rows in counts:
             if self._scanner.bad and not self._live:
                 stop = self._scanner.fatal if self.layout.skip_bad else self._scanner.first_bad
@@ -175,15 +140,13 @@ class Decoder:
                     raise self._error(*stop)
             if not rows:
                 continue
-            codes = None
-            if choice.by:
-                codes = feed.codes[:rows]
-                self._keys.catch_up()
-            self.row_lines = feed.lines[:rows]
-            columns = [reader.column(feed.out[i, :, :rows], codes) for i, reader in enumerate(self._readers)]
-            y, *others = columns[len(choice.x) :]
-            weight = others.pop(0) if choice.weight else None
-            yield Batch(columns[: len(choice.x)], y, weight, None, codes, self.keys, others)
+            codes = feed.codes[0, :rows] if keyed else None
+            numbers = [reader.column(feed.out[i, :, :rows], codes) for i, reader in enumerate(self._readers)]
+            labels = []
+            for place, table in enumerate(self._scanner.tables[keyed:], 1):
+                labels.append(spelled(table, feed.codes[place, :rows], self.layout.codec))
+                table.clear()
+            yield Decoded(numbers, codes, self._keys, labels, feed.lines[:rows])
 
     def _error(self, line: int, trouble: int, place: int, row: bytes) -> LineError:
         layout = self.layout
@@ -260,7 +223,7 @@ def _narrowed(layout: Layout, chunks: Iterable[bytes], is_whole: bool) -> Layout
         for _ in counts:
             pass
         for place, table in zip(places, scanner.tables, strict=False):
-            texts = [text.decode(layout.codec, "replace") for text in table.since(0)]
+            texts = all_of(table).strings(layout.codec)
             rules[place] = rules[place].narrowed(texts, last)
         for table in scanner.tables:
             table.clear()

@@ -12,7 +12,7 @@ from typing import IO, Any
 from streamfit._kernel.text.keyed_columns import lay_out_records
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.columns import fold
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
 
 
 def is_json_document(sample: bytes) -> bool:

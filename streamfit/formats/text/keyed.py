@@ -1,7 +1,4 @@
-"""Lines whose fields carry their own names: JSON, Influx line protocol and `temp:21.5 hum:40`.
-
-The layout and decoder have the surface of those for delimited text, and like them do no I/O.
-"""
+"""Lines whose fields carry their own names: JSON, Influx line protocol and `temp:21.5 hum:40`."""
 
 import codecs
 import itertools
@@ -12,13 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamfit._kernel.text.keyed_columns import Picker
-from streamfit.batch import Batch
-from streamfit.formats.columns import Choice, UnknownColumnError, choose, find
+from streamfit.formats.columns import Choice, Heading, UnknownColumnError, choose, find
+from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.detect.layout import NoRowsYet
-from streamfit.formats.recipe import Assembler, Recipe, Texts, learn_recipe
-from streamfit.formats.text.delimited import LineError
+from streamfit.formats.detect.separators import kind_of
+from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
+from streamfit.keys import Keys
 from streamfit.limits import MAX_FIELD_SEARCH, MAX_ROW_BYTES
-from streamfit.options import Reading
+from streamfit.options.reading import Reading
+from streamfit.texts import Texts
 
 TITLES = {"jsonl": "JSON", "influx": "line protocol", "pairs": "name:value pairs"}
 _BATCH_ROWS = 32768
@@ -54,6 +53,13 @@ def fields_of(sample: bytes, dialect: str) -> dict[str, list[str]]:
     return fields
 
 
+def heading_of(fields: dict[str, list[str]]) -> Heading:
+    examples = [
+        next((text for text in texts if text and kind_of(text) != "text"), "") for texts in fields.values()
+    ]
+    return Heading(list(fields), [kind_of(text) or "text" for text in examples], examples, is_keyed=True)
+
+
 @dataclass(frozen=True)
 class KeyedLayout(Recipe):
     dialect: str
@@ -63,11 +69,16 @@ class KeyedLayout(Recipe):
     """The length of line protocol's timestamps, which tells their unit and whether the last was cut."""
 
     newline: bytes = b"\n"
+    noun: str = "line"
     start = 0
 
     @property
     def splittable(self) -> bool:
         return not self.needs_order
+
+    def decoder(self, name: str = "input", at_start: bool = True, live: bool = False) -> TextDecoder:
+        """Any line may be the first, so `at_start` changes nothing."""
+        return _KeyedDecoder(self, name, live)
 
     def describe(self) -> str:
         unit = f", timestamps in {_stamp_unit(self.stamp_digits, self.request)}" if self.stamp_digits else ""
@@ -78,7 +89,7 @@ def detect_keyed(
     sample: bytes,
     dialect: str,
     request: Reading,
-    need_x: bool = True,
+    live: bool = False,
     reread: Callable[[], Iterable[bytes]] | None = None,
 ) -> KeyedLayout:
     """Chooses columns from `sample`, which is whole lines.
@@ -98,21 +109,17 @@ def detect_keyed(
         _look_further(fields, dialect, request, whole_lines)
     names = tuple(fields)
     stamped = dialect == "influx" and "time" in fields
-    if request.x or need_x:
-        choice = choose(replace(request, x=request.x or ("time",) * stamped), names)
-    else:
-        y = request.y or (names[0] if len(names) == 1 else None)
-        choice = choose(replace(request, x=(y,) if y else (), y=y), names)._replace(x=())
+    choice = choose(replace(request, x=request.x or ("time",) * stamped), heading_of(fields), live)
     digits = len(fields["time"][0]) if stamped else 0
 
     requests = []
     for place, pick in enumerate(choice.numbers):
-        unit = request.time_unit if place == 0 and choice.x else None
+        unit = request.time_unit if place == choice.clock else None
         if stamped and pick.name == "time":
             unit = _stamp_unit(digits, request)
         requests.append(replace(request, time_unit=unit))
     picker = _picker(dialect, names, choice)
-    chunks = (columns for block in whole_lines() for columns, _, _ in _picked(picker, block))
+    chunks = (columns for block in whole_lines() for columns, *_ in _picked(picker, block))
     rules = learn_recipe(choice, requests, chunks, bool(reread)).rules
     return KeyedLayout(choice, rules, dialect, request, names, digits, newline)
 
@@ -126,7 +133,7 @@ def _look_further(
     fields: dict[str, list[str]], dialect: str, request: Reading, whole_lines: Callable[[], Iterator[bytes]]
 ) -> None:
     """Adds fields that first appear after the sample, as those of a sensor that seldom reports do."""
-    for wanted in filter(None, (*request.x, request.y, request.weight, *request.by, *request.extra)):
+    for wanted in request.columns:
         # Case and escapes may differ, so the search is for the last plain word of the name.
         words = re.findall(rb"\w+", wanted.lower().encode(errors="replace"))
         searched = 0
@@ -160,58 +167,51 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def _picker(dialect: str, names: tuple[str, ...], choice: Choice) -> Picker:
     columns = [
         [names[position].encode(errors="surrogateescape") for position in pick.positions]
-        for pick in (*choice.numbers, *choice.by)
+        for pick in (*choice.numbers, *choice.texts)
     ]
     return Picker(dialect, columns, len(choice.numbers))
 
 
 def _picked(
     picker: Picker, lines: bytes | memoryview
-) -> Iterator[tuple[list[Texts], np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[list[Texts], np.ndarray, np.ndarray, np.ndarray]]:
     place = 0
     while place < len(lines):
-        place, columns, starts, malformed = picker.pick(lines, place, _BATCH_ROWS)
+        place, columns, starts, numbers, malformed = picker.pick(lines, place, _BATCH_ROWS)
         if len(starts):
-            yield [Texts(*column) for column in columns], starts, malformed
+            yield [Texts(*column) for column in columns], starts, numbers, malformed
 
 
-class KeyedDecoder:
-    """Turns bytes, split anywhere, into batches. A record that lacks a wanted field is a missing row."""
+class _KeyedDecoder(TextDecoder):
+    """A record that lacks a wanted field is a missing row."""
 
-    totals = 0
-
-    def __init__(
-        self, layout: KeyedLayout, name: str = "input", at_start: bool = True, noun: str = "line"
-    ) -> None:
-        """Any line may be the first, so `at_start` changes nothing."""
-        self._layout = layout
-        self._name = name
-        self._noun = noun
+    def __init__(self, layout: KeyedLayout, name: str, live: bool) -> None:
+        self._layout, self._name, self._live = layout, name, live
         self._picker = _picker(layout.dialect, layout.names, layout.choice)
         self._assembler = Assembler(layout)
         self._rest = bytearray()
-        self.keys = self._assembler.key_reader.keys
-        self.bad = 0
-        self.first_bad: LineError | None = None
-        self.places = np.empty(0, np.int64)
-        """Where each row of the current batch begins, in a block of whole lines."""
-        self.bad_places: list[int] = []
-        """The same for the bad lines of the last block."""
+        self._bad = 0
+        self._first_bad: LineError | None = None
+        self._rejected: list[int] = []
+
+    @property
+    def keys(self) -> Keys:
+        return self._assembler.keys
 
     @property
     def pending(self) -> int:
         return len(self._rest)
 
     @property
-    def lines(self) -> int:
-        return int(self._picker.lines)
+    def tally(self) -> Tally:
+        return Tally(self._picker.lines, self._bad, self._picker.messages, 0, self._first_bad)
 
-    @property
-    def messages(self) -> int:
-        return int(self._picker.messages)
+    def take_rejected(self) -> tuple[list[int], str]:
+        taken = self._rejected, self._first_bad.reason if self._first_bad else ""
+        self._rejected, self._first_bad = [], None
+        return taken
 
-    def feed(self, data: bytes | bytearray | memoryview) -> Iterator[Batch]:
-        self.bad_places = []
+    def feed(self, data: bytes | bytearray | memoryview) -> Iterator[Decoded]:
         block = b"".join((self._rest, data)) if self._rest else bytes(data)
         if self._layout.newline == b"\r":
             block = block.replace(b"\r", b"\n")
@@ -219,50 +219,42 @@ class KeyedDecoder:
         self._rest[:] = block[end:]
         yield from self._decode(block, end)
         if len(self._rest) > MAX_ROW_BYTES:
-            raise self._error(self.lines + 1, f"the line is longer than {MAX_ROW_BYTES:,} bytes")
+            raise self._error(self._picker.lines + 1, f"the line is longer than {MAX_ROW_BYTES:,} bytes")
 
-    def feed_all(self, blocks: Iterable[bytes | memoryview]) -> Iterator[Batch]:
-        for block in blocks:
-            yield from self.feed(block)
-
-    def finish(self) -> Iterator[Batch]:
+    def finish(self) -> Iterator[Decoded]:
         last = bytes(self._rest).strip()
         stamp = re.search(rb" \d{%d,}$" % self._layout.stamp_digits, last)
         if self._layout.stamp_digits and last and not last.startswith(b"#") and not stamp:
             self._rest.clear()
-            self.first_bad = self.first_bad or self._error(self.lines + 1, "the last line is cut short")
-            self._reject(1)
+            self._reject([self._picker.lines + 1], "the last line is cut short")
         elif last:
             yield from self.feed(b"\n")
 
-    def _decode(self, block: bytes, end: int) -> Iterator[Batch]:
-        count = len(self._layout.rules)
-        first_line = self.lines + 1
-        for columns, starts, malformed in _picked(self._picker, memoryview(block)[:end]):
-            codes = self._assembler.key_reader.read_buffers(columns[count:]) if columns[count:] else None
-            batch, bad, explain = self._assembler.assemble(columns[:count], codes)
-            bad = malformed if bad is None else bad | malformed
+    def _decode(self, block: bytes, end: int) -> Iterator[Decoded]:
+        count, keyed = len(self._layout.rules), len(self._layout.choice.by)
+        for columns, starts, lines, malformed in _picked(self._picker, memoryview(block)[:end]):
+            codes = self.keys.number(columns[count : count + keyed]) if keyed else None
+            decoded, bad, explain = self._assembler.assemble(columns[:count], codes, columns[count + keyed :])
+            decoded, bad = decoded._replace(lines=lines), malformed if bad is None else bad | malformed
             if bad.any():
-                if self.first_bad is None:
-                    row = int(bad.argmax())
-                    start = int(starts[row])
-                    reason = self._malformed(block, start) if malformed[row] else explain(row)
-                    self.first_bad = self._error(first_line + block.count(b"\n", 0, start), reason)
-                self._reject(int(bad.sum()))
-                self.bad_places += starts[bad].tolist()
-                batch, starts = batch.take(~bad), starts[~bad]
-            self.places = starts
-            yield batch
+                row = int(bad.argmax())
+                reason = self._malformed(block, int(starts[row])) if malformed[row] else explain(row)
+                self._reject(lines[bad].tolist(), reason)
+                decoded = decoded.take(~bad)
+            yield decoded
 
     def _malformed(self, block: bytes, start: int) -> str:
         text = block[start : block.index(b"\n", start)].strip().decode(errors="replace")
         shown = text if len(text) <= 80 else f"{text[:50]} ... {text[-25:]}"
         return f"{shown!r} is not well-formed {TITLES[self._layout.dialect]}"
 
-    def _reject(self, count: int) -> None:
-        if self.first_bad and not self._layout.request.skip_bad:
-            raise self.first_bad
-        self.bad += count
+    def _reject(self, lines: list[int], reason: str) -> None:
+        self._first_bad = self._first_bad or self._error(lines[0], reason)
+        if self._live:
+            self._rejected += lines
+        elif not self._layout.request.skip_bad:
+            raise self._first_bad
+        self._bad += len(lines)
 
     def _error(self, line: int, reason: str) -> LineError:
-        return LineError(self._name, line, reason, self._noun)
+        return LineError(self._name, line, reason, self._layout.noun)

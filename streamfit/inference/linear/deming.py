@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
+from typing import Any
 
 import numpy as np
 
 from streamfit._kernel.models.solve import Solution
 from streamfit.batch import Column, Floats
-from streamfit.errors import UsageError
 from streamfit.inference.fit import Centre, Fit
-from streamfit.inference.terms import make_terms
+from streamfit.time import SECOND
 
 _WIDE = Context(prec=60, traps=[])
 
@@ -26,7 +26,7 @@ class StraightLine:
     x_low: float = 0.0
 
     def evaluate(self, x: Sequence[Column], variance: bool) -> tuple[Floats, Floats | None]:
-        unit = 1e9 if x[0].is_time else 1.0
+        unit = SECOND if x[0].is_time else 1.0
         with localcontext(_WIDE):
             middle = (Decimal(self.centre.x) + Decimal(self.x_low)) * Decimal(unit)
             low = float(middle - Decimal(float(middle)))
@@ -37,14 +37,19 @@ class StraightLine:
         cross = -self.centre.x * self.slope_variance
         return np.array([[self.centre.variance - self.centre.x * cross, cross], [cross, self.slope_variance]])
 
+    def as_fit(self, base: Fit, intercept: float, **changes: Any) -> Fit:
+        return base.refitted(
+            estimates=[intercept, self.slope],
+            stderrs=np.sqrt(self.covariance().diagonal()).tolist(),
+            surface=self,
+            **{f"centre_{name}": value for name, value in self.centre._asdict().items()},
+            **changes,
+        )
+
 
 def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     """`error_ratio` is the variance of y's error over that of x's."""
-    if not 0 < error_ratio < math.inf:
-        raise UsageError(f"the error ratio must be a positive number, not {error_ratio}")
-    fit = ordinary._with(
-        method="deming", f=math.nan, details={**ordinary.details, "error_ratio": error_ratio}
-    )
+    fit = ordinary.refitted(f=math.nan, details={**ordinary.details, "error_ratio": error_ratio})
     with localcontext(_WIDE):
         origin, sums = ([Decimal(hi) + Decimal(lo) for hi, lo in pairs] for pairs in solution.line_sums())
         weight, x, y, xx, xy, yy = sums
@@ -53,12 +58,12 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
         xx, xy, yy = (xx - x * x / weight) / unit**2, (xy - x * y / weight) / unit, yy - y * y / weight
         if math.isnan(ordinary.slope):
             is_vertical = fit.n > 1 and yy > 0
-            return fit._with(status="the line is vertical: x is constant") if is_vertical else fit
+            return fit.refitted(status="the line is vertical: x is constant") if is_vertical else fit
         stretch = Decimal(error_ratio)
         gap = yy - stretch * xx
         if ordinary.slope == 0 and gap >= -yy * Decimal("1e-28"):
             shape = "vertical" if gap > yy * Decimal("1e-28") else "undetermined"
-            return _undefined(fit, f"the line is {shape}: x and y are uncorrelated")
+            return fit.undefined(f"the line is {shape}: x and y are uncorrelated")
         root = (gap * gap + 4 * stretch * xy * xy).sqrt()
         slope = (gap + root) / (2 * xy) if gap > 0 else 2 * stretch * xy / (root - gap)
         if ordinary.slope == 0:
@@ -74,28 +79,7 @@ def deming(ordinary: Fit, solution: Solution, error_ratio: float) -> Fit:
     slope_variance = (ordinary.terms[1].stderr * widening) ** 2
     centre = Centre(float(mean_x), float(mean_y), slope_variance * mean_square)
     line = StraightLine(centre, float(slope), slope_variance, x_low)
-    stderrs = np.sqrt(line.covariance().diagonal())
     growth = 1 + excess / solution.residual_sum if solution.residual_sum else 1.0
-    return fit._with(
-        terms=make_terms(
-            [term.name for term in fit.terms], [intercept, line.slope], stderrs, fit.dof, fit.level
-        ),
-        mse=fit.mse * growth,
-        residual_std=fit.residual_std * math.sqrt(growth),
-        surface=line,
-        centre=centre,
-    )
-
-
-def _undefined(fit: Fit, status: str) -> Fit:
-    nan = math.nan
-    centre = Centre(nan, nan, nan)
-    terms = tuple(replace(term, estimate=nan, stderr=nan) for term in fit.terms)
-    return fit._with(
-        status=status,
-        terms=terms,
-        mse=nan,
-        residual_std=nan,
-        surface=StraightLine(centre, nan, nan),
-        centre=centre,
+    return line.as_fit(
+        fit, intercept, mse=fit.mse * growth, residual_std=fit.residual_std * math.sqrt(growth)
     )

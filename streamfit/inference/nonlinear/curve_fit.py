@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.columns.python_values import NANOSECONDS
 from streamfit.batch import Batch, Column, Floats
-from streamfit.inference.crossing import search_crossing
-from streamfit.inference.fit import Crossing, Fit
+from streamfit.inference.fit import Fit
+from streamfit.inference.linear.least_squares import NO_ERRORS
 from streamfit.inference.nonlinear.curve import Curve
 from streamfit.inference.nonlinear.linearised import since
 from streamfit.inference.nonlinear.marquardt import Point
-from streamfit.inference.terms import SECONDS_PER, make_terms, ratio
+from streamfit.inference.terms import ratio
+from streamfit.time import SECOND, SECONDS_PER
 from streamfit.views.report import moment
 
 _BLOCK = 8192
@@ -29,7 +29,7 @@ class Clock:
 
     def read(self, x: Sequence[Column]) -> list[Floats]:
         return [
-            since(column, origin, SECONDS_PER[self.per] * 1e9) if origin else column.values
+            since(column, origin, SECONDS_PER[self.per] * SECOND) if origin else column.values
             for column, origin in zip(x, self.origins, strict=True)
         ]
 
@@ -76,12 +76,6 @@ class _Surface:
         return self.root @ self.root.T
 
 
-class CurveFit(Fit):
-    def solve(self, y: float, kind: str = "mean") -> Crossing:
-        unit = 1e9 / NANOSECONDS[self.time_unit] if self.time_unit and self.times[0] else 1.0
-        return Crossing(*(x * unit for x in search_crossing(self, y, kind)))
-
-
 def curve_fit(base: Fit, problem: CurveProblem, point: Point) -> Fit:
     """`base` has the counts, names and ranges of the same rows."""
     curve, clock = problem.curve, problem.clock
@@ -92,7 +86,7 @@ def curve_fit(base: Fit, problem: CurveProblem, point: Point) -> Fit:
     total = base.total_squares or math.nan
     details: dict[str, Any] = {**base.details, "equation": f"{base.target} = {curve.text}"}
     if not dof:
-        details["caveat"] = "no rows are left over to estimate errors and intervals from"
+        details["caveat"] = NO_ERRORS
     meanings = []
     for index, (name, origin) in enumerate(zip(base.names, clock.origins, strict=True)):
         symbol = f"x{index + 1}" if len(base.names) > 1 else "x"
@@ -103,16 +97,16 @@ def curve_fit(base: Fit, problem: CurveProblem, point: Point) -> Fit:
             meanings.append(f"{symbol} is {name} in {clock.per}s since {first}")
         elif name != symbol:
             meanings.append(f"{symbol} is {name}")
-    fit = base._with(
+    return base.refitted(
         status="ok",
-        terms=make_terms(curve.names, point.parameters, np.linalg.norm(root, axis=1), dof, base.level),
+        estimates=point.parameters.tolist(),
+        stderrs=np.linalg.norm(root, axis=1).tolist(),
         r2=1 - squares / total,
         adj_r2=1 - ratio(noise * (base.n - 1), total),
         mse=squares / base.n,
         residual_std=math.sqrt(noise),
         dof=dof,
         surface=_Surface(curve, clock, point.parameters, root),
-        notes=(*[f"In the equation, {' and '.join(meanings)}."] * bool(meanings), *base.notes),
+        remarks=(f"In the equation, {' and '.join(meanings)}.",) * bool(meanings),
         details=details,
     )
-    return CurveFit(**vars(fit))

@@ -15,7 +15,7 @@ from streamfit.inference.fit import Centre, Fit
 from streamfit.inference.linear.deming import StraightLine
 from streamfit.inference.nonlinear.linearised import since
 from streamfit.inference.nonlinear.marquardt import Point
-from streamfit.inference.terms import make_terms, ratio
+from streamfit.inference.terms import ratio
 
 _DIRECTIONS = np.tan((np.arange(180) - 89.5) * np.pi / 180)
 
@@ -32,7 +32,7 @@ class York:
         # The sum can have several minima, so the search starts from the best of all directions.
         few = sample.take(slice(None, None, sample.size // 1000 + 1))
         x, y = since(few.x[0], self.x_origin), since(few.y, self.y_origin)
-        x_variance, y_variance = (column.values**2 for column in few.extra)
+        x_variance, y_variance = (column.values**2 for column in few.named.values())
         self.scale = float(np.sqrt((y.var() + y_variance.mean()) / (x.var() + x_variance.mean()))) or 1.0
         slopes = self.scale * _DIRECTIONS[:, None]
         weights = 1 / (y_variance + slopes**2 * x_variance)
@@ -44,8 +44,8 @@ class York:
         height, slope = parameters
         x, y = since(batch.x[0], self.x_origin), since(batch.y, self.y_origin)
         root, true_x, residual, pull = workspace[:, : batch.size]
-        np.multiply(np.square(batch.extra[0].values, out=pull), slope, out=pull)
-        np.square(batch.extra[1].values, out=root)
+        np.multiply(np.square(batch.named["x_error"].values, out=pull), slope, out=pull)
+        np.square(batch.named["y_error"].values, out=root)
         root += np.multiply(pull, slope, out=true_x)
         np.divide(1, np.sqrt(root, out=root), out=root)  # of the weight
         np.subtract(y, np.multiply(x, slope, out=residual), out=residual)
@@ -58,7 +58,7 @@ class York:
         return Batch([Column(root), Column(true_x)], Column(residual))
 
     def size(self, batch: Batch) -> float:
-        spread = np.hypot(self.start[1] * batch.extra[0].values, batch.extra[1].values)
+        spread = np.hypot(self.start[1] * batch.named["x_error"].values, batch.named["y_error"].values)
         return float(np.linalg.norm(since(batch.y, self.y_origin) / spread))
 
 
@@ -72,7 +72,7 @@ class Upright:
         self._origin = origin
 
     def linearised(self, batch: Batch, parameters: Floats, workspace: Floats) -> Batch:
-        root = 1 / batch.extra[0].values
+        root = 1 / batch.named["x_error"].values
         return Batch([Column(root)], Column(since(batch.x[0], self._origin) * root))
 
     def size(self, batch: Batch) -> float:
@@ -92,26 +92,22 @@ def york_fit(base: Fit, problem: York, point: Point) -> Fit:
     y = y_origin + Fraction(height) + Fraction(slope) * (x - x_origin)
     centre = Centre(float(x), float(y), 1 / weight**2)
     line = StraightLine(centre, slope, ratio(1, spread**2), float(x - Fraction(centre.x)))
-    estimates = [float(y - Fraction(slope) * x), slope]
     mswd = misfit**2 / (base.n - 2) if base.n > 2 else math.nan
-    return base._with(
+    return line.as_fit(
+        base,
+        float(y - Fraction(slope) * x),
         status="ok",
-        terms=make_terms(
-            ["intercept", *base.names], estimates, np.sqrt(line.covariance().diagonal()), math.inf, base.level
-        ),
         mse=misfit**2 / base.n,
         residual_std=math.sqrt(mswd),
         dof=math.inf,
-        surface=line,
-        centre=centre,
         details={**base.details, "mswd": mswd},
     )
 
 
 def check_errors(batch: Batch) -> None:
-    if any(column.is_time for column in batch.extra):
+    if any(column.is_time for column in batch.named.values()):
         raise DataError("--x-error and --y-error must name columns of numbers, not of times")
-    x_error, y_error = (column.values for column in batch.extra)
+    x_error, y_error = (column.values for column in batch.named.values())
     if x_error.min(initial=1) > 0 and y_error.min(initial=1) > 0:
         return
     wrong = (np.minimum(x_error, y_error) < 0) | ((x_error == 0) & (y_error == 0))

@@ -20,7 +20,7 @@ from streamfit.limits import MAX_SERIES
 from streamfit.terminal import printable
 from streamfit.views.feed import _name as name_text
 from streamfit.views.feed import rates_text
-from streamfit.views.phrases import DAY, duration_text, forecast_text, short
+from streamfit.views.phrases import DAY, crossing_of, duration_text, forecast_text, rate_of, short
 
 RecentOf = Callable[[str], Recent | None]
 
@@ -110,16 +110,13 @@ def _ordered(snapshot: Snapshot, query: Query) -> list[Series]:
 
 
 def _row(series: Series) -> dict[str, Any]:
-    rate, interval = rates_text(series), ""
-    if math.isfinite(series.low):
-        rate, _, interval = rate.removesuffix(")").rpartition(" (")
+    rate, interval = rate_of(series) if series.fit.is_line else (rates_text(series), "")
     outlook, when = forecast_text(series) or "–", ""
     if series.forecast and series.forecast.status == REACHES:
         remaining = series.forecast.remaining
-        when = outlook.split(" ", 2)[2]  # the heading has "reaches 100"
+        crossing = crossing_of(series, series.forecast)
         outlook = f"in {duration_text(remaining)}" if series.is_time else f"{short(remaining)} to go"
-        if when.startswith(outlook):
-            when = when.removeprefix(outlook).strip(" ()")
+        when = crossing.interval if crossing.text == outlook else str(crossing)
     silence = time.time() - series.last_seen
     texts = {
         "name": name_text(series),

@@ -1,36 +1,13 @@
 """What a model is a model of: its columns and, if it forgets, how fast."""
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import lru_cache
-from numbers import Real
+from numbers import Integral
 
-import numpy as np
-
-from streamfit._kernel.columns.python_values import NANOSECONDS
-from streamfit.arrays import as_column
 from streamfit.errors import UsageError
-from streamfit.inference.terms import SECONDS_PER
 from streamfit.limits import MAX_DEGREE, MAX_FEATURES
-
-Span = float | str | timedelta | np.timedelta64
-
-_SPELLINGS = {
-    1.0: "ns",
-    1e3: "us µs",
-    1e6: "ms",
-    1e9: "s sec second",
-    6e10: "m min minute",
-    36e11: "h hr hour",
-    864e11: "d day",
-    6048e11: "w week",
-    SECONDS_PER["year"] * 1e9: "y year",
-}
-_UNITS = {word: size for size, words in _SPELLINGS.items() for word in words.split()}
-_PART = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-zA-Zµ]+)\s*")
+from streamfit.time import NANOSECONDS
 
 
 @dataclass(frozen=True)
@@ -48,7 +25,7 @@ class Spec:
             raise UsageError(f"at most {MAX_FEATURES} features are supported, not {len(self.names)}")
         if not all(isinstance(name, str) for name in (*self.names, self.target)):
             raise UsageError("the names of columns must be text")
-        if not isinstance(self.degree, (int, np.integer)) or not 1 <= self.degree <= MAX_DEGREE:
+        if not isinstance(self.degree, (int, Integral)) or not 1 <= self.degree <= MAX_DEGREE:
             raise UsageError(f"the degree must be a whole number from 1 to {MAX_DEGREE}, not {self.degree!r}")
         if self.degree > 1 and len(self.names) != 1:
             raise UsageError("a polynomial takes one x")
@@ -61,32 +38,10 @@ checked_spec = lru_cache(maxsize=64, typed=True)(Spec)
 
 
 def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:
-    if isinstance(features, (int, np.integer)):
+    if isinstance(features, (int, Integral)):
         if not 1 <= features <= MAX_FEATURES:
             raise UsageError(f"features must be from 1 to {MAX_FEATURES}, not {features}")
         return ("x",) if features == 1 else tuple(f"x{j + 1}" for j in range(features))
     if isinstance(features, float) or not len(features):
         raise UsageError(f"features must be a count or a list of names, not {features!r}")
     return (features,) if isinstance(features, str) else tuple(features)
-
-
-def parse_span(span: Span) -> tuple[float, bool]:
-    """A bare number is (rows, False); a duration such as "1h30min" is (nanoseconds, True)."""
-    size, timed = math.nan, True
-    if isinstance(span, (timedelta, np.timedelta64)):
-        size = float(as_column([span]).values[0])
-    elif isinstance(span, Real) or re.fullmatch(r"[\d_]+\.?\d*(e\d+)?", str(span).strip()):
-        size, timed = float(str(span).replace("_", "") if isinstance(span, str) else span), False
-    elif isinstance(span, str) and len(span) < 100 and not _PART.sub("", span):
-        size = float(np.rint(sum(float(count) * _unit(word) for count, word in _PART.findall(span))))
-    if not 0 < size < 1e30:
-        raise UsageError(
-            f'{span!r} is neither a positive number of rows nor a duration such as "15min" or "2h"'
-        )
-    return size, timed
-
-
-def _unit(word: str) -> float:
-    if word == "M":  # minutes to some, months to others
-        return math.nan
-    return _UNITS.get(word.lower()) or _UNITS.get(word.lower().removesuffix("s"), math.nan)

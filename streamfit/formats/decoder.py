@@ -1,0 +1,100 @@
+"""What every decoder gives, whatever the format: columns, and an account of the lines that were no rows."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfit.batch import Column
+from streamfit.errors import DataError
+from streamfit.texts import Codes, Texts
+
+
+class LineError(DataError):
+    """A row that cannot be read. `line` counts from 1 at the decoder's first byte."""
+
+    def __init__(self, name: str, line: int, reason: str, noun: str = "line") -> None:
+        super().__init__(name, line, reason, noun)
+        self.name, self.line, self.reason, self.noun = name, line, reason, noun
+
+    def __str__(self) -> str:
+        return f"{self.name}{', ' * bool(self.name)}{self.noun} {self.line}: {self.reason}"
+
+    def moved(self, lines_before: int) -> "LineError":
+        return LineError(self.name, self.line + lines_before, self.reason, self.noun)
+
+
+@dataclass
+class Tally:
+    """How many lines were read, and those of them that were not readings."""
+
+    lines: int = 0
+    bad: int = 0
+    messages: int = 0
+    totals: int = 0
+    first_bad: LineError | None = None
+
+    def count(self, later: "Tally", lines_before: int = 0) -> None:
+        self.lines += later.lines
+        self.bad += later.bad
+        self.messages += later.messages
+        self.totals += later.totals
+        self.first_bad = self.first_bad or (later.first_bad and later.first_bad.moved(lines_before))
+
+
+class Decoded(NamedTuple):
+    """The columns of a `Choice`. The decoder may reuse their memory for its next rows."""
+
+    numbers: Sequence[Column]
+    codes: Codes | None
+    keys: Sequence[Hashable]
+    labels: Sequence[Texts] = ()
+    lines: NDArray[np.int64] | None = None
+    """The line of each row, where the input is text."""
+
+    def take(self, rows: NDArray[np.bool_]) -> "Decoded":
+        return Decoded(
+            [column.take(rows) for column in self.numbers],
+            None if self.codes is None else self.codes[rows],
+            self.keys,
+            [texts.take(rows) for texts in self.labels],
+            None if self.lines is None else self.lines[rows],
+        )
+
+
+class Decoder(Protocol):
+    """Owns no file or socket. One for each thread."""
+
+    @property
+    def tally(self) -> Tally: ...
+
+    def feed(self, data: Any) -> Iterator[Decoded]:
+        """Takes bytes, split anywhere, or a table's columns."""
+
+    def feed_all(self, blocks: Iterable[Any]) -> Iterator[Decoded]:
+        """As `feed` for each block, but free to give fewer and larger batches."""
+        for block in blocks:
+            yield from self.feed(block)
+
+
+class TextDecoder(Decoder, Protocol):
+    """Made by its layout's `decoder(name, at_start, live)`.
+
+    With `at_start` the bytes are those of a whole input, and otherwise they begin just after a line end.
+    With `live` a row is always one line, and no bad row raises.
+    """
+
+    @property
+    def keys(self) -> Sequence[Hashable]: ...
+
+    @property
+    def pending(self) -> int:
+        """The bytes of an unfinished row. After a line end, any are inside a quoted cell."""
+
+    def finish(self) -> Iterator[Decoded]:
+        """Reads a last line that has no line end."""
+
+    def take_rejected(self) -> tuple[list[int], str]:
+        """With `live`: the line of each bad row since the last call, and why the first is bad."""

@@ -1,0 +1,71 @@
+"""The numbers of a fit, and what they are the numbers of."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from streamfit.options.provenance import Provenance
+from streamfit.options.solving import Solving
+from streamfit.options.spec import Spec
+
+
+class Subject(NamedTuple):
+    """What all the fits of one table share."""
+
+    spec: Spec
+    times: tuple[bool, ...]
+    """Which of the x are times."""
+    solving: Solving
+    provenance: Provenance
+    terms: tuple[str, ...]
+    method: str
+
+    @property
+    def is_line(self) -> bool:
+        return len(self.spec.names) == 1 and self.spec.degree == 1 and self.method != "curve"
+
+
+class Figures(NamedTuple):
+    """One row as the kernel writes it or, with an array for each number, many. Times are in seconds."""
+
+    n: Any
+    missing: Any
+    rank: Any
+    dof: Any
+    r2: Any
+    adj_r2: Any
+    f: Any
+    mse: Any
+    residual_std: Any
+    total_squares: Any
+    noise: Any
+    centre_x: Any
+    centre_y: Any
+    centre_variance: Any
+    vanishing_spread: Any
+    ranges: Sequence[tuple[Any, Any]]
+    estimates: Sequence[Any]
+    stderrs: Sequence[Any]
+
+    @classmethod
+    def of(cls, cells: Any, subject: Subject) -> "Figures":
+        middle, last = _SINGLE + 2 * len(subject.times) + 2, len(cells) - len(subject.terms)
+        ranges = tuple(zip(cells[_SINGLE:middle:2], cells[_SINGLE + 1 : middle : 2], strict=True))
+        return cls._make((*cells[:_SINGLE], ranges, cells[middle:last], cells[last:]))
+
+    def row(self) -> list[Any]:
+        return [
+            *self[:_SINGLE],
+            *(end for ends in self.ranges for end in ends),
+            *self.estimates,
+            *self.stderrs,
+        ]
+
+    def undefined(self, terms: int) -> "Figures":
+        """The same counts and ranges, and no number that could be taken for a result."""
+        kept = ("n", "missing", "rank", "total_squares", "vanishing_spread")
+        blank: dict[str, Any] = {name: math.nan for name in self._fields[:_SINGLE] if name not in kept}
+        return self._replace(**blank, estimates=[math.nan] * terms, stderrs=[math.nan] * terms)
+
+
+_SINGLE = Figures._fields.index("ranges")

@@ -1,0 +1,1 @@
+"""Frozen, typed options, which the command, Python and saved state share. None needs NumPy."""

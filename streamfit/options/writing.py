@@ -1,0 +1,29 @@
+"""What becomes of fits: their order, and the files that are made of them."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from streamfit.options.base import Options, Path, as_given, option, require, whole
+
+
+@dataclass(frozen=True)
+class Writing(Options):
+    output: str | None = option(
+        None, os.fspath, "Write the fits as a table, .csv or .parquet.", "FILE", flags=("-o", "--output")
+    )
+    sort: str | None = option(None, str, "Order groups by this column; --sort=-rate descends.", "COLUMN")
+    top: int | None = option(None, whole, "Keep only the first so many groups.", "N")
+    plot: Any = option(None, as_given, "Draw the data and the fit, as .png, .svg or .pdf.", "PICTURE")
+    save: str | None = option(None, os.fspath, "Save the sums, for show, merge and predict.", "STATE")
+
+    def __post_init__(self) -> None:
+        require(self.top is None or self.top > 0, "top must be at least 1")
+
+
+class WritingKeywords(TypedDict, total=False):
+    output: Path | None
+    sort: str | None
+    top: int | None
+    plot: Any
+    save: Path | None
