@@ -1,4 +1,7 @@
-"""Runs each page's `sh` and `python` examples in order, in a folder that holds the sample file."""
+"""Runs each page's `sh` and `python` examples in order, in a folder that holds the sample file.
+
+A `text` block right after an example is its output: each line must be printed, in order. `...` is anything.
+"""
 
 import doctest
 import os
@@ -22,6 +25,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+def shown_output(page, language):
+    pattern = rf"^```{language}\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)```"
+    lines = "".join(re.findall(pattern, page.read_text(), re.M)).splitlines()
+    return [line for line in lines if line.strip(". ")]
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
 )
@@ -35,6 +44,10 @@ def test_the_examples_run(page, tmp_path):
             [*runner, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+        printed = iter(done.stdout.splitlines())
+        for line in shown_output(page, language):
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert any(re.fullmatch(pattern, other.rstrip()) for other in printed), f"{line}\n{done.stdout}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,16 +1,12 @@
 """Options and shapes of input that the kernels were not tuned to."""
 
-import json
-import subprocess
-import sys
 from functools import partial
 
-import duckdb
 import numpy as np
 import polars as pl
 
 import streamfit
-from benchmarks.harness import COMMAND, case
+from benchmarks.harness import case
 from benchmarks.text import polars_slope, sensor, slope, ten_columns, written
 
 
@@ -30,10 +26,6 @@ def with_remarks(rows):
 
 def integers(rows):
     return sensor(rows).select(x=(pl.col("x") * 1000).cast(pl.Int64), y=(pl.col("y") * 100).cast(pl.Int64))
-
-
-def many_groups(rows):
-    return sensor(rows).with_columns(sensor=pl.int_range(rows) % (rows // 20))
 
 
 @case
@@ -82,36 +74,3 @@ def options(bench):
             {"Polars": peer},
             digits=4,
         )
-
-
-@case
-def groups(bench):
-    rows = bench.rows(2_000_000)
-    path = written(bench, many_groups, rows)
-    query = (
-        f"copy (select sensor, count(*) n, regr_slope(y, x) slope, regr_intercept(y, x), regr_r2(y, x)"
-        f" from '{path}' group by sensor order by sensor) to '/dev/stdout' (format json)"
-    )
-
-    def first_slope(*arguments):
-        return json.loads(subprocess.check_output(arguments).partition(b"\n")[0])["slope"]
-
-    yield bench.race(
-        f"The command, {rows // 20:,} groups to JSON",
-        partial(first_slope, *COMMAND, "fit", path, "-x", "x", "-y", "y", "--by", "sensor", "--json"),
-        {"DuckDB": partial(first_slope, sys.executable, "-c", f"import duckdb; duckdb.sql({query!r})")},
-    )
-    frame = ten_columns(bench.rows(5_000_000)).select("sensor", "x", "y")
-    key = frame[0, "sensor"]
-    by_sensor = frame.lazy().group_by("sensor").agg(pl.cov("x", "y") / pl.var("x"))
-    peers = {
-        "Polars": lambda: dict(by_sensor.collect().rows())[key],
-        "DuckDB": lambda: dict(duckdb.from_arrow(frame).aggregate("sensor, regr_slope(y, x)").fetchall())[
-            key
-        ],
-    }
-    yield bench.race(
-        f"Polars frame, {len(frame):,} rows, 1,000 groups",
-        lambda: streamfit.fit(frame, x="x", y="y", by="sensor")[key].slope,
-        peers,
-    )

@@ -1,9 +1,6 @@
 from streamfit._kernel.arithmetic.held_rows cimport Rows
 from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
-
 cdef struct Lane:  # one column of a block
     double* hi
     double* lo  # counts only where `has_lo` is set

@@ -10,7 +10,7 @@ from cython import Py_ssize_t, bint, double, p_const_char, p_double
 from cython.cimports.libc.math import fma, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.arithmetic.add_bulk import Lane, Lanes, Skipped, prefetch
+from cython.cimports.streamfit._kernel.arithmetic.add_bulk import Lane, Lanes, Skipped
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
     Pairs,
@@ -40,6 +40,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     bytes_of,
     nth,
     origin_of,
+    prefetch,
     sums_of,
 )
 

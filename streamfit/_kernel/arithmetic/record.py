@@ -23,6 +23,7 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     tidy,
     times,
 )
+from cython.cimports.streamfit._kernel.arithmetic.held_rows import Rows, double_at
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
     Bounds,
@@ -36,6 +37,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     is_line,
     mirrored,
     origin_of,
+    prefetch,
     shape_of,
     sums_of,
     triangle,
@@ -141,6 +143,35 @@ def add_row(
         _add_row(result, row, 1, line, columns, True)
     else:
         _add_row(result, row, w, line, columns, False)
+
+
+def add_to_lines(
+    table: cython.p_double, codes: cython.p_const_int, rows: Rows, start: Py_ssize_t, ahead: cython.bint
+) -> Py_ssize_t:
+    """The commonest rows of a table of lines, in a loop without calls. Gives the first that is not such.
+
+    `ahead` fetches records early, for a table that is larger than the cache.
+    """
+    x, y, most, size = rows.strips[0], rows.strips[1], rows.most_x, rows.size
+    if rows.inputs != 2 or rows.strips[2].values or x.is_single or y.is_single or y.low:
+        return start
+    columns = cython.declare(Pair[3])
+    row = cython.declare(Pair[2])
+    line: Shape = shape_of(1, 1)
+    width: Py_ssize_t = 1 + bytes_of(cython.address(line)) // 8
+    for index in range(start, size):
+        if ahead and index + 12 < size:
+            for cell in range(0, 25, 8):
+                prefetch(table + codes[index + 12] * width + cell)
+        record: Record = cython.cast(Record, table + codes[index] * width + 1)
+        row[0] = pair(
+            double_at(x.values + index * x.step), double_at(x.low + index * x.low_step) if x.low else 0
+        )
+        row[1] = pair(double_at(y.values + index * y.step), 0)
+        if not (abs(row[0].hi) <= most and abs(row[1].hi) <= most and record.anchor >= 1):
+            return index
+        _add_row(record, row, 1, line, columns, True)
+    return size
 
 
 @cython.cfunc

@@ -5,6 +5,9 @@ from libc.string cimport memcpy
 
 from streamfit._kernel.arithmetic.double_double cimport Pair, Pairs, deviation, exact, scaled, times
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
 cdef enum:
     MAX_WIDTH = 1002  # limits.MAX_FEATURES, the constant and y
 

@@ -4,13 +4,10 @@
 import cython
 from cython import Py_ssize_t, double
 from cython.cimports.libc.stdlib import free, malloc
-from cython.cimports.streamfit._kernel.arithmetic.add_bulk import prefetch
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, MISSING, REFUSED, Rows
-from cython.cimports.streamfit._kernel.arithmetic.record import add_row, merge
-from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of
+from cython.cimports.streamfit._kernel.arithmetic.record import add_row, add_to_lines, merge
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, is_line
 from cython.cimports.streamfit._kernel.models.model import Model
-
-_AHEAD = cython.declare(Py_ssize_t, 12)
 
 
 @cython.cfunc
@@ -37,13 +34,14 @@ def add_to_table(
     if codes.shape[0] != rows.size or met.shape[0] != table.shape[0]:
         raise IndexError("there must be one group for each row")
     refused: cython.bint = False
-    # Past the caches, each row would wait for its record.
-    ahead: Py_ssize_t = rows.size - _AHEAD if table.shape[0] > 2048 else 0
+    index: Py_ssize_t = 0
     with cython.nogil:
-        for index in range(rows.size):
-            if index < ahead:
-                for cell in range(0, 25, 8):
-                    prefetch(cython.address(table[codes[index + _AHEAD], 0]) + cell)
+        while index < rows.size:
+            if is_line(cython.address(shape)):
+                first = cython.address(table[0, 0])
+                index = add_to_lines(first, cython.address(codes[0]), rows, index, table.shape[0] > 2048)
+                if index == rows.size:
+                    break
             verdict = rows.load(index)
             if verdict == COUNTS:
                 record: Record = cython.cast(Record, cython.address(table[codes[index], 1]))
@@ -52,6 +50,7 @@ def add_to_table(
                 table[codes[index], 0] += verdict == MISSING
                 met[codes[index]] = True
                 refused |= verdict == REFUSED
+            index += 1
     if refused:
         rows.check()
 

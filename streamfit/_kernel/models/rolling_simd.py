@@ -10,7 +10,6 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_const_char, p_double
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.streamfit._kernel.arithmetic.add_bulk import prefetch
 from cython.cimports.streamfit._kernel.arithmetic.closed_form import Line, height, line_through
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
@@ -25,6 +24,7 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     two_sum,
 )
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import Rows, double_at
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import prefetch
 
 LANES = cython.declare(cython.const[Py_ssize_t], 16)
 PITCH = cython.declare(cython.const[Py_ssize_t], 20)  # room for the back of the last lane

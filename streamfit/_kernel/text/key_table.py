@@ -1,5 +1,7 @@
 """Numbers byte strings in the order in which they first appear."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,6 +9,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcmp, memcpy, memset
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import prefetch
 from cython.cimports.streamfit._kernel.text.cell_bounds import resized
 from cython.cimports.streamfit._kernel.text.key_table import Entry
 from cython.cimports.streamfit._kernel.text.words import GOLDEN, QUOTE, SPACE, load_first, trim, wide, word
@@ -19,6 +22,63 @@ from cython.cimports.streamfit._kernel.text.words import GOLDEN, QUOTE, SPACE, l
 def _mix(a: word, b: word) -> word:
     product: wide = cython.cast(wide, a) * b
     return cython.cast(word, product) ^ cython.cast(word, product >> 64)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _entry(text: cython.p_const_uchar, size: cython.Py_ssize_t, seed: word) -> Entry:
+    entry = cython.declare(Entry)
+    entry.head = load_first(text, size)
+    entry.tail = load_first(text + 8, size - 8) if size > 8 else 0
+    digest: word = _mix(entry.head ^ seed, entry.tail ^ seed * GOLDEN)
+    at: cython.Py_ssize_t
+    for at in range(16, size, 8):
+        digest = _mix(digest ^ load_first(text + at, size - at), seed)
+    entry.digest = (digest + size) * GOLDEN >> 32
+    entry.start, entry.size = 0, size
+    return entry
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _known(table: KeyTable, text: cython.p_const_uchar, entry: Entry) -> cython.int:
+    slot: cython.size_t = entry.digest & table.mask
+    while table.slots[slot] >= 0:
+        known: cython.pointer[Entry] = table.entries + table.slots[slot]
+        if known.head == entry.head and known.tail == entry.tail and known.size == entry.size:
+            if entry.size <= 16 or memcmp(table.store + known.start, text, entry.size) == 0:
+                return table.slots[slot]
+        slot = slot + 1 & table.mask
+    return -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1)
+def _number_fixed(
+    table: KeyTable,
+    values: cython.p_const_uchar,
+    size: cython.Py_ssize_t,
+    count: cython.Py_ssize_t,
+    codes: cython.p_int,
+) -> cython.int:
+    is_large: cython.bint = table.count > 8192
+    row: cython.Py_ssize_t
+    for row in range(count):
+        text: cython.p_const_uchar = values + row * size
+        if is_large and row + 32 < count:  # past the cache, a slot and then its entry are fetched early
+            prefetch(table.slots + (_entry(text + 32 * size, size, table.seed).digest & table.mask))
+            prefetch(
+                table.entries + table.slots[_entry(text + 16 * size, size, table.seed).digest & table.mask]
+            )
+        code: cython.int = _known(table, text, _entry(text, size, table.seed))
+        codes[row] = code if code >= 0 else table.code(text, size, True)
+    return 0
 
 
 class KeyTable:
@@ -64,17 +124,17 @@ class KeyTable:
     def is_ascii(self) -> bool:
         return bool(self.store[: self.stored].isascii()) if self.stored else True
 
-    def number_fixed(self, values: cython.const[cython.uchar][:, ::1]) -> Any:
-        """The code of each row of bytes. Rows are 8 or 16 bytes wide."""
-        if values.shape[1] not in (8, 16):
-            raise ValueError("a value has 8 or 16 bytes")
-        numbers = np.empty(values.shape[0], np.int32)
-        codes: cython.int[::1] = numbers
-        row: cython.Py_ssize_t
+    def number_fixed(self, values: cython.const[cython.uchar][:, ::1], codes: cython.int[::1]) -> None:
+        """Writes the code of each row of bytes."""
+        if values.shape[1] not in (8, 16) or values.shape[0] != codes.shape[0]:
+            raise ValueError("each code needs a value of 8 or 16 bytes")
         with cython.nogil:
-            for row in range(codes.shape[0]):
-                codes[row] = self.code(cython.address(values[row, 0]), values.shape[1], True)
-        return numbers
+            if values.shape[1] == 8:
+                _number_fixed(self, cython.address(values[0, 0]), 8, codes.shape[0], cython.address(codes[0]))
+            else:
+                _number_fixed(
+                    self, cython.address(values[0, 0]), 16, codes.shape[0], cython.address(codes[0])
+                )
 
     def number(
         self,
@@ -91,23 +151,9 @@ class KeyTable:
 
     def code(self, text: cython.p_const_uchar, size: cython.Py_ssize_t, add: cython.bint) -> cython.int:
         """The code of a key, or -1 for an unknown one that is not to be added."""
-        entry = cython.declare(Entry)
-        entry.head = load_first(text, size)
-        entry.tail = load_first(text + 8, size - 8) if size > 8 else 0
-        digest: word = _mix(entry.head ^ self.seed, entry.tail ^ self.seed * GOLDEN)
-        at: cython.Py_ssize_t
-        for at in range(16, size, 8):
-            digest = _mix(digest ^ load_first(text + at, size - at), self.seed)
-        entry.digest = (digest + size) * GOLDEN >> 32
-        entry.size = size
-        slot: cython.size_t = entry.digest & self.mask
-        while self.slots[slot] >= 0:
-            known: cython.pointer[Entry] = self.entries + self.slots[slot]
-            if known.head == entry.head and known.tail == entry.tail and known.size == size:
-                if size <= 16 or memcmp(self.store + known.start, text, size) == 0:
-                    return self.slots[slot]
-            slot = slot + 1 & self.mask
-        return self._append(text, entry) if add else -1
+        entry: Entry = _entry(text, size, self.seed)
+        code: cython.int = _known(self, text, entry)
+        return self._append(text, entry) if code < 0 and add else code
 
     def folded_code(self, text: cython.p_const_uchar, size: cython.Py_ssize_t) -> cython.int:
         """Looks a key up as `bytes.lower` would spell it."""

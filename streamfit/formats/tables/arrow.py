@@ -102,6 +102,7 @@ class TableDecoder(Decoder):
         if layout.choice.by:
             self._keys.types = [layout.leaves[pick.positions[0]].type for pick in layout.choice.by]
         self._stored, self._code_of_stored = KeyTable(), np.empty(0, np.int32)
+        self._room = np.empty(0, np.int32)
         self._tally = Tally()
 
     @property
@@ -140,12 +141,17 @@ class TableDecoder(Decoder):
 
     def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> Codes:
         known = self._stored.count
-        places = self._stored.number_fixed(values.view(np.uint8).reshape(-1, values.itemsize))
+        if len(self._room) < len(values):
+            self._room = np.empty(len(values), np.int32)
+        places = self._room[: len(values)]
+        self._stored.number_fixed(values.view(np.uint8).reshape(-1, values.itemsize), places)
         if self._stored.count > known:
             fresh = all_of(self._stored, known)
             array = pa.Array.from_buffers(kind, fresh.size, [None, pa.py_buffer(fresh.data)])
             self._code_of_stored = np.append(self._code_of_stored, self._keys.number([_texts(array)]))
-        return np.asarray(self._code_of_stored.take(places))
+        codes = self._code_of_stored
+        # They differ only once some keys have come another way.
+        return places if np.array_equal(codes, np.arange(len(codes))) else codes[places]
 
 
 class _Columns:
