@@ -5,7 +5,7 @@ import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from streamfit.errors import UsageError
 
@@ -24,6 +24,8 @@ class Declared(NamedTuple):
     metavar: str | None
     choices: Collection[str]
     flags: tuple[str, ...]
+    group: str
+    """Its heading in `--help`, if not that of its class."""
 
 
 def option(
@@ -34,9 +36,10 @@ def option(
     *,
     choices: Collection[str] = (),
     flags: tuple[str, ...] = (),
+    group: str = "",
 ) -> _T:
     """A field that users can set. The flag is made from the field's name unless `flags` are given."""
-    return field(default=default, metadata={"option": Declared(read, help, metavar, choices, flags)})
+    return field(default=default, metadata={"option": Declared(read, help, metavar, choices, flags, group)})
 
 
 def texts(value: Any) -> tuple[str, ...]:
@@ -64,6 +67,9 @@ _KINDS: dict[Any, str] = {float: "a number", whole: "a whole number", os.fspath:
 class Options:
     """A subclass checks ranges and combinations in `__post_init__`."""
 
+    heading: ClassVar[str] = ""
+    """That of its flags in `--help`."""
+
     @classmethod
     def of(cls, **given: Any) -> Self:
         """From users' values. None means not given."""
@@ -89,7 +95,7 @@ def _read(kind: type[Options], given: Mapping[str, Any]) -> dict[str, Any]:
         if value is None:
             continue
         require(name in known and known[name].metadata, f"there is no option {name!r}")
-        read, _, _, choices, _ = known[name].metadata["option"]
+        read, _, _, choices, *_ = known[name].metadata["option"]
         try:
             values[name] = read(value)
         except UsageError:
