@@ -1,15 +1,12 @@
 """Sharing rows out among the processor's cores."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from streamfit.system import cores as cores
+
 T = TypeVar("T")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def across_cores(work: Callable[[int, int], T], size: int, least: int) -> list[T]:

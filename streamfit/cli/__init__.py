@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from streamfit import __version__
+from streamfit import __version__, system
 from streamfit.cli.options import examples
 from streamfit.errors import StreamfitError, UsageError
 from streamfit.terminal import printable
@@ -51,22 +51,15 @@ class _Commands(click.Group):
                 sys.stdout.flush()
         except StreamfitError as error:
             raise (_WrongCall if isinstance(error, UsageError) else _Failure)(error) from error
-        except BrokenPipeError:
-            _end_by(signal.SIGPIPE)
         except KeyboardInterrupt:
-            _end_by(signal.SIGINT)
+            system.end_by(signal.SIGINT)
         except OSError as error:
+            if system.is_reader_gone(error):
+                system.end_for_lack_of_reader()
             reason = error.strerror or error
             raise _Failure(f"{error.filename}: {reason}" if error.filename else reason) from error
         except MemoryError as error:
             raise _Failure("out of memory") from error
-
-
-def _end_by(number: signal.Signals) -> NoReturn:
-    """Ends as the signal would have, so that a calling script stops too and no thread is waited for."""
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    os._exit(128 + number)
 
 
 @click.group(

@@ -3,7 +3,6 @@
 Each column is one temporary file without a name, so the system removes it however the process ends.
 """
 
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from streamfit.batch import Batch, Column
 from streamfit.errors import FileError
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
+from streamfit.system import read_into
 
 T = TypeVar("T")
 Span = tuple[int, int]  # the first row and the number of rows
@@ -119,11 +119,11 @@ class Spill:
                 if name not in self._files and self._is_open:
                     self._writing[name] = threading.Lock()
                     self._files[name] = tempfile.TemporaryFile(buffering=0, prefix="streamfit-")  # noqa: SIM115
-            rest, offset = np.ascontiguousarray(values).data.cast("B"), start * values.itemsize
+            rest = np.ascontiguousarray(values).data.cast("B")
             with self._writing[name]:
+                self._files[name].seek(start * values.itemsize)
                 while rest:
-                    written = os.pwrite(self._files[name].fileno(), rest, offset)
-                    rest, offset = rest[written:], offset + written
+                    rest = rest[self._files[name].write(rest) :]
         except OSError as error:
             raise FileError(
                 f"cannot keep the rows in a temporary file: {error.strerror}. "
@@ -138,7 +138,7 @@ class Spill:
         filled = 0
         for start, count in spans:
             part = values[filled : filled + count]
-            read = os.preadv(self._files[name].fileno(), [part.data], start * values.itemsize)
+            read = read_into(self._files[name], part.data, start * values.itemsize, self._writing[name])
             part[read // values.itemsize :] = 0  # low digits are written only where there are any
             filled += count
         return values

@@ -12,6 +12,7 @@ from zlib import crc32
 from filelock import lock_descriptor
 
 from streamfit.errors import FileError, StateError
+from streamfit.system import remove_and_close, sync_file
 
 _HEAD = struct.Struct("<QI")  # length and checksum of the body; a checksum of these two follows
 _CHECK = struct.Struct("<I")
@@ -23,18 +24,20 @@ class Journal:
         self._path = path
         while True:
             try:
-                self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+                self._file = open(path, "a+b", buffering=0)  # noqa: SIM115
             except OSError as error:
                 raise FileError(f"cannot write {path}: {error.strerror}") from error
+            self._descriptor = self._file.fileno()
             if not lock_descriptor(self._descriptor, blocking=False):
-                os.close(self._descriptor)
+                self._file.close()
                 raise StateError(f"{owner} is in use by another streamfit watch")
             if os.fstat(self._descriptor).st_nlink:  # else the last owner removed it as we waited
                 break
-            os.close(self._descriptor)
+            self._file.close()
         self.size = os.fstat(self._descriptor).st_size
 
     def records(self) -> Iterator[bytes]:
+        self._file.seek(0)
         with open(self._descriptor, "rb", closefd=False) as file:
             while len(head := file.read(_BODY)) == _BODY:
                 length, checksum = _HEAD.unpack_from(head)
@@ -56,22 +59,23 @@ class Journal:
         head = _HEAD.pack(len(body), crc32(body))
         rest = memoryview(head + _CHECK.pack(crc32(head)) + body)
         while rest:
-            written = os.pwrite(self._descriptor, rest, self.size)
+            written = self._file.write(rest)
             self.size += written
             rest = rest[written:]
-        os.fsync(self._descriptor)
+        sync_file(self._descriptor)
 
     def clear(self) -> None:
         if self.size:
-            os.ftruncate(self._descriptor, 0)
-            os.fsync(self._descriptor)
+            self._file.truncate(0)
+            sync_file(self._descriptor)
             self.size = 0
 
     def close(self) -> None:
-        if not self.size:
+        if self.size:
+            self._file.close()
+        else:
             with suppress(OSError):
-                os.unlink(self._path)
-        os.close(self._descriptor)
+                remove_and_close(self._path, self._file)
 
     def _damaged(self) -> StateError:
         return StateError(f"{self._path} is damaged. Remove it to resume from the checkpoint before it.")
