@@ -20,6 +20,7 @@ DATA = [
 ]
 MODELS = {
     "streamfit": LinearRegression(),
+    "streamfit, `l2=0`": LinearRegression(l2=0),
     "streamfit, `half_life=50`": LinearRegression(half_life=50),
     "streamfit, `window=100`": LinearRegression(window=100),
     "River `LinearRegression`, scaled": preprocessing.StandardScaler() | linear_model.LinearRegression(),

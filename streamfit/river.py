@@ -15,6 +15,7 @@ from streamfit.arrays import as_column
 from streamfit.batch import Column
 from streamfit.errors import KindError, UsageError
 from streamfit.inference.fit import Fit
+from streamfit.limits import MAX_MAGNITUDE
 from streamfit.models.methods import ModelBase
 from streamfit.models.rolling import model_for
 from streamfit.models.widening import columns_in_use, widened
@@ -25,7 +26,7 @@ __all__ = ["LinearRegression"]
 
 
 class LinearRegression(Learner, base.Regressor):
-    """Least squares that equals a fresh fit after every row. It needs no scaler and no learning rate.
+    """Least squares with a fresh fit's weights after every row. It needs no scaler and no learning rate.
 
     Parameters
     ----------
@@ -35,10 +36,13 @@ class LinearRegression(Learner, base.Regressor):
         Halves a row's weight after so many rows, or after this duration.
     time_unit
         The unit of times that are given as numbers: `"s"` if not said, `"ms"`, `"us"` or `"ns"`.
+    l2
+        `"auto"` pulls a prediction toward the mean while the rows cannot support it, and is exact otherwise.
+        0 is plain least squares always, and another number is that ridge penalty.
 
     Examples
     --------
-    >>> model = LinearRegression()
+    >>> model = LinearRegression(l2=0)
     >>> for x, y in [({"a": 1}, 3), ({"a": 2}, 5), ({"a": 2, "b": 1}, 4)]:
     ...     model.learn_one(x, y)
     >>> model.weights, model.intercept
@@ -48,8 +52,13 @@ class LinearRegression(Learner, base.Regressor):
     """
 
     def __init__(
-        self, window: "Span | None" = None, half_life: "Span | None" = None, time_unit: str | None = None
+        self,
+        window: "Span | None" = None,
+        half_life: "Span | None" = None,
+        time_unit: str | None = None,
+        l2: float | str = "auto",
     ) -> None:
+        self.l2, self._penalty = l2, _penalty_of(l2)
         self.window, self.half_life, self.time_unit = window, half_life, time_unit
         self._adopt(widened(model_for(window, half_life, time_unit=time_unit), (), (), ()), ())
 
@@ -87,7 +96,7 @@ class LinearRegression(Learner, base.Regressor):
 
     def summary(self, level: float = 0.95) -> Fit:
         """The whole fit as it stands: standard errors, R², the count of missing rows. Print it."""
-        fit: Fit = self._model.fit(level=level)
+        fit: Fit = self._model.fit(level=level, ridge=max(self._penalty, 0))
         return fit
 
     def debug_one(self, x: Mapping[Any, Any], decimals: int = 5) -> str:
@@ -96,6 +105,9 @@ class LinearRegression(Learner, base.Regressor):
         for (key, weight), column in zip(self.weights.items(), self._row(x), strict=True):
             if key in x:
                 rows.append((str(key), column.values[0] / (1e9 if column.is_time else 1), weight))
+        pull = self.predict_one(x) - math.fsum(value * weight for _, value, weight in rows)
+        if abs(pull) > 1e-9 * max(abs(value * weight) for _, value, weight in rows):
+            rows.append(("Pull toward the mean", 1.0, pull))
         rows.sort(key=lambda row: -row[1] * row[2])
         cells = [
             [printable(name), *(f"{number: ,.{decimals}f}" for number in (value, weight, value * weight))]
@@ -121,7 +133,8 @@ class LinearRegression(Learner, base.Regressor):
         return {"attributes": dict(vars(self)), "keys": list(self._columns), "model": self._model}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["attributes"])
+        vars(self).update({"l2": 0} | state["attributes"])  # format 1 was always plain
+        self._penalty = _penalty_of(self.l2)
         self._adopt(state["model"].copy(), state["keys"])  # after copy.copy, two must not share a model
 
     def __sizeof__(self) -> int:
@@ -130,7 +143,13 @@ class LinearRegression(Learner, base.Regressor):
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        yield from ({}, {"window": 50}, {"half_life": 50})
+        yield from ({}, {"window": 50}, {"half_life": 50}, {"l2": 2.0})
+
+
+def _penalty_of(l2: Any) -> float:
+    if l2 != "auto" and not (isinstance(l2, Real) and 0 <= float(l2) <= MAX_MAGNITUDE):
+        raise UsageError(f'l2 must be "auto", 0 or a positive number, not {l2!r}')
+    return -1.0 if l2 == "auto" else float(l2)
 
 
 def _rank(key: Hashable) -> tuple[int, Any]:

@@ -78,7 +78,7 @@ def test_any_mix_of_predicting_and_learning_keeps_every_digit(settings, features
     """The factor that follows row by row against one made afresh, with a dependent and a constant column."""
     rng = random.Random(features)
     rows = [(x | {0.5: 2 * x[0], 1.5: 7}, y) for x, y in stream(250, list(range(features)))]
-    model = LinearRegression(**settings)
+    model = LinearRegression(l2=0, **settings)
     for x, y in rows:
         for asked in rng.choice([[], [x], [x], [rows[0][0]], [x, rows[0][0]], [rows[0][0], x]]):
             assert model.predict_one(asked) == pytest.approx(
@@ -278,7 +278,7 @@ def test_progressive_validation_scores_the_fresh_fits():
 
 
 def test_debug_one_lists_contributions_that_add_up():
-    model = trained([({"a": 1}, 3), ({"a": 2}, 5), ({"a": 2, "b": 1}, 4)])
+    model = trained([({"a": 1}, 3), ({"a": 2}, 5), ({"a": 2, "b": 1}, 4)], l2=0)
     table = model.debug_one({"b": 3, "a": 10, "c\n": 1}, decimals=1)
     assert [line.split() for line in table.splitlines()] == [
         ["Name", "Value", "Weight", "Contribution"],

@@ -26,6 +26,7 @@ from cython.cimports.streamfit._kernel.arithmetic.ldl import Factor, new_factor
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import MAX_WIDTH, Record, origin_of, sums_of
 from cython.cimports.streamfit._kernel.columns.python_values import read
 from cython.cimports.streamfit._kernel.models.model import Model
+from cython.cimports.streamfit._kernel.models.shrinkage import Shrinkage
 
 from streamfit.batch import Column, Floats
 from streamfit.errors import KindError
@@ -74,15 +75,6 @@ def _impute(model: Model, row: Pairs) -> cython.void:
             row[j] = _mean(model, j)
 
 
-@cython.cfunc
-def _predict(model: Model, row: Pairs) -> double:
-    value: double = model.estimate(row)
-    if not isfinite(value):
-        _impute(model, row)
-        value = model.estimate(row)
-    return value if isfinite(value) else _mean(model, model.shape.inputs - 1).hi
-
-
 @cython.auto_pickle(False)
 @cython.cclass
 class Learner:
@@ -90,12 +82,17 @@ class Learner:
 
     _model = cython.declare(Model, visibility="readonly")
     _columns = cython.declare(dict, visibility="readonly")
+    _penalty = cython.declare(double, visibility="public")
+    """That of a ridge; negative to guard only the predictions that need it."""
+    shrinkage: Shrinkage
 
     def _adopt(self, model: Model, keys: Sequence[Hashable]) -> None:
         columns = {key: column for column, key in enumerate(keys)}
         if len(columns) != len(keys) or len(keys) != model.shape.inputs - 1:
             raise ValueError("the keys do not fit the model's columns")
-        self._model, self._columns = model, columns
+        if model is not self._model:
+            self.shrinkage = Shrinkage(model)
+        self._model, self._columns, self.shrinkage.is_current = model, columns, False
 
     @cython.cfunc
     @cython.final
@@ -105,6 +102,26 @@ class Learner:
             raise TypeError("the estimator's __init__ has not run")
         return self._model
 
+    @cython.cfunc
+    @cython.final
+    def predict(self, row: Pairs, guard: bint) -> double:
+        model: Model = self._model
+        value: double = self.estimate(row)
+        if not isfinite(value):
+            _impute(model, row)
+            value = self.estimate(row)
+        if guard and self._penalty < 0 and isfinite(value):
+            value = self.shrinkage.guarded(row, value)
+        return value if isfinite(value) else _mean(model, model.shape.inputs - 1).hi
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    def estimate(self, row: Pairs) -> double:
+        if self._penalty > 0:
+            return self.shrinkage.ridge(self._penalty).predict(row).hi
+        return self._model.estimate(row)
+
     def learn_one(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
         """Adds a row of weight `w`. An absent key is zero; a row with None or NaN is left out.
 
@@ -112,6 +129,7 @@ class Learner:
         """
         row = cython.declare(Pair[MAX_WIDTH])
         model: Model = self.model()
+        self.shrinkage.is_current = False
         if _fill(model, self._columns, x, row):
             self.learn_new(x, y, w, t, row)
         else:
@@ -147,7 +165,7 @@ class Learner:
         row = cython.declare(Pair[MAX_WIDTH])
         model: Model = self.model()
         _fill(model, self._columns, x, row)
-        return _predict(model, row)
+        return self.predict(row, True)
 
     def _predict_rows(self, x: Sequence[Column], size: Py_ssize_t) -> Floats:
         model: Model = self.model()
@@ -156,7 +174,7 @@ class Learner:
         view: double[::1] = results
         for index in range(size):
             rows.load(index)
-            view[index] = _predict(model, rows.row)
+            view[index] = self.predict(rows.row, True)
         return results
 
     def _row(self, x: Any) -> list[Column]:
@@ -174,7 +192,7 @@ class Learner:
     def weights(self) -> dict[Any, float]:
         """Each feature's coefficient: zero where it depends on other features, per second for a time."""
         model: Model = self.model()
-        factor: Factor = model.factor
+        factor: Factor = self.shrinkage.ridge(self._penalty) if self._penalty > 0 else model.factor
         if factor is None:
             factor = new_factor(cython.address(model.shape))
         if factor.patience <= 0:
@@ -189,5 +207,7 @@ class Learner:
 
     @property
     def intercept(self) -> float:
-        """The prediction where every feature is zero."""
-        return self.predict_one({})
+        """The fitted value where every feature is zero."""
+        row = cython.declare(Pair[MAX_WIDTH])
+        _fill(self.model(), self._columns, {}, row)
+        return self.predict(row, False)

@@ -1,0 +1,134 @@
+# cython: infer_types=True
+"""Predictions pulled toward the mean of y: by a ridge, or only where the rows cannot support them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+from cython import bint, double
+from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.streamfit._kernel.arithmetic.closed_form import Line, line_of
+from cython.cimports.streamfit._kernel.arithmetic.double_double import (
+    Pair,
+    Pairs,
+    exact,
+    minus,
+    over,
+    plus,
+    times,
+)
+from cython.cimports.streamfit._kernel.arithmetic.ldl import Factor, new_factor
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
+    Record,
+    Shape,
+    at,
+    bytes_of,
+    copy,
+    is_line,
+    origin_of,
+    sums_of,
+)
+from cython.cimports.streamfit._kernel.models.model import Model
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _centred(record: Record, column: cython.Py_ssize_t, shape: cython.pointer[Shape]) -> double:
+    """A column's sum of squares about its mean."""
+    sums: Pairs = sums_of(record, shape)
+    square: Pair = sums[at(column, column, shape.width)]
+    return max(minus(square, times(sums[column], over(sums[column], sums[0]))).hi, 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _spread(factor: Factor) -> double:
+    """x'A⁻¹x for the row that the factor has just predicted."""
+    if not factor.is_swept:
+        factor.sweep()
+    total: double = 0
+    for j in range(factor.shape.width - 1):
+        pivot: double = factor.cells[at(j, j, factor.shape.width)].hi
+        total += factor.leads[j].hi * factor.leads[j].hi / pivot if pivot else 0
+    return total
+
+
+@cython.cfunc
+def _unit(model: Model) -> double:
+    """What a new row's weight of 1 is in the sums."""
+    if not model.squared():
+        return 1
+    owner: Any = model
+    return owner._decay()[0]
+
+
+class Shrinkage:
+    """For one model. Its owner clears `is_current` whenever the model has changed."""
+
+    if not cython.compiled:  # for type checkers, which do not read shrinkage.pxd
+        is_current: bool
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.factor = model, new_factor(cython.address(model.shape))
+        self.penalised = cython.cast(Record, malloc(bytes_of(cython.address(model.shape))))
+        if not self.penalised:
+            raise MemoryError
+
+    def __dealloc__(self) -> None:
+        free(self.penalised)
+
+    def ridge(self, penalty: double) -> Factor:
+        if not self.is_current:
+            self.load(penalty * _unit(self.model), False)
+        return self.factor
+
+    def load(self, penalty: double, standardised: bint) -> cython.void:
+        """With `standardised`, each feature's penalty is that share of its own sum of squares."""
+        shape = cython.address(self.model.shape)
+        record: Record = self.model.current()
+        copy(self.penalised, record, shape)
+        for j in range(1, shape.width - 1 if record.n > 0 else 0):
+            square: Pairs = sums_of(self.penalised, shape) + at(j, j, shape.width)
+            square[0] = plus(
+                square[0], exact(penalty * _centred(record, j, shape) if standardised else penalty)
+            )
+        self.factor.load(self.penalised, True)
+        self.is_current = True
+
+    def guarded(self, row: Pairs, plain: double) -> double:
+        """`plain` is the model's prediction for this row, just made. It stands unless the row's leverage is
+        over 1 and the prediction's distance from the mean could be noise.
+        """
+        model: Model = self.model
+        shape = cython.address(model.shape)
+        record: Record = model.current()
+        sums: Pairs = sums_of(record, shape)
+        y = shape.width - 1
+        spread: double
+        if is_line(shape):
+            line: Line = line_of(sums)
+            run: double = minus(minus(row[0], origin_of(record)[0]), line.mean_x).hi
+            spread = 1 / sums[0].hi + run * run / line.xx.hi
+        else:
+            spread = _spread(model.factor)
+        rows: double = model.mass() / _unit(model)
+        leverage: double = spread * sums[0].hi / rows
+        if not leverage > 1 + 1e-9:
+            return plain
+
+        mean: double = plus(origin_of(record)[shape.inputs - 1], over(sums[y], sums[0])).hi
+        self.factor.load(record, True)
+        self.is_current = False
+        dof: double = rows - self.factor.rank
+        # Four standard errors, and many more while the noise itself is hardly known.
+        reach: double = 4 + 120 / (dof * dof)
+        if dof > 0.5 and (plain - mean) ** 2 >= reach * reach * spread * self.factor.pivot(y).hi / dof:
+            return plain
+
+        # A unit ridge on standardised features, weighed against the mean by their variances.
+        self.load(1 / rows, True)
+        change: double = self.factor.predict(row).hi - mean
+        doubt: double = (_spread(self.factor) * sums[0].hi - 1) / rows
+        total: double = _centred(record, y, shape)
+        return mean + change * total / (total + doubt * self.factor.pivot(y).hi) if total else mean
