@@ -61,7 +61,7 @@ def test_every_prediction_is_that_of_a_fresh_fit(settings):
     rng = random.Random(2)
     rows = [*stream(60, "bcd", 0.8), *stream(1), *stream(400, "abcd", 0.8, seed=2)]
     rows = [(x, y, rng.uniform(0.5, 2)) for x, y in rows]
-    model = trained(rows[:20], **settings)
+    model = trained(rows[:20], l2=0, **settings)
     for index, (x, y, w) in enumerate(rows[20:], 20):
         keys = "bcd" if index <= 60 else "abcd"
         expected = reference_fit(rows[:index], keys, **settings)

@@ -98,7 +98,7 @@ class Shrinkage:
 
     def guarded(self, row: Pairs, plain: double) -> double:
         """`plain` is the model's prediction for this row, just made. It stands unless the row's leverage is
-        over 1 and the prediction's distance from the mean could be noise.
+        over 1 and its standard error is large beside both y's spread and its own distance from the mean.
         """
         model: Model = self.model
         shape = cython.address(model.shape)
@@ -121,14 +121,14 @@ class Shrinkage:
         self.factor.load(record, True)
         self.is_current = False
         dof: double = rows - self.factor.rank
-        # Four standard errors, and many more while the noise itself is hardly known.
-        reach: double = 4 + 120 / (dof * dof)
-        if dof > 0.5 and (plain - mean) ** 2 >= reach * reach * spread * self.factor.pivot(y).hi / dof:
+        total: double = _centred(record, y, shape)
+        # The standard error counts for more while the noise itself is hardly known.
+        doubt: double = (1 + 30 / (dof * dof)) ** 2 * spread * self.factor.pivot(y).hi / dof
+        if dof > 0.5 and doubt <= max((plain - mean) ** 2 / 16, total / sums[0].hi / 4):
             return plain
 
         # A unit ridge on standardised features, weighed against the mean by their variances.
         self.load(1 / rows, True)
         change: double = self.factor.predict(row).hi - mean
-        doubt: double = (_spread(self.factor) * sums[0].hi - 1) / rows
-        total: double = _centred(record, y, shape)
+        doubt = (_spread(self.factor) * sums[0].hi - 1) / rows
         return mean + change * total / (total + doubt * self.factor.pivot(y).hi) if total else mean
