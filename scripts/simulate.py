@@ -1,6 +1,6 @@
 """Water tanks that drain, are refilled and have faulty sensors, for trying `watch` without hardware.
 
-    python scripts/simulate.py | streamfit watch --by tank -y level --per hour --threshold 100 --outliers 5
+    python scripts/simulate.py | streamfit watch --by tank -y level --per hour --below 100 --outliers 5
 
 The tanks' clock runs a minute in each step, so that hours pass while you look.
 """

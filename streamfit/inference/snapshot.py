@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfit.batch import Column, Floats
-from streamfit.inference.forecast import PAST, REACHES, Forecast
+from streamfit.inference.forecast import PAST, Forecast
+from streamfit.options.watching import Limits
 from streamfit.time import SECOND
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
 
 OK, WARMING_UP, STALE = "ok", "warming up", "stale"
+SOON, BEYOND = "soon", "past"
+"""With OK, the values of an alert."""
+SPIKE, STEP, CLOCK, ALERT, GAP, FORGOTTEN = "outlier", "level change", "clock", "alert", "gap", "forgotten"
+"""The kinds of event."""
 
 
 def _strict(**fields: object) -> dict[str, Any]:
@@ -31,6 +39,9 @@ class Counts:
     late: int = 0
     untimed: int = 0
     outliers: int = 0
+    repeated: int = 0
+    """Readings that the series had already, as when a history is played again."""
+    unpaired: int = 0
 
     def to_dict(self) -> dict[str, int]:
         return dict(vars(self))
@@ -55,17 +66,35 @@ class Series:
     value: float
     last_seen: float
     forecast: Forecast | None
+    """For the limit that is passed or comes first."""
     counts: Counts
+    last: float = math.nan
+    """The newest reading as it came."""
+    alert: str | None = None
+    """OK, SOON or BEYOND; None without limits."""
+    cause: str | None = None
+    """The limit that an alert other than OK is about: a field of `limits`."""
+    limits: Limits = field(default_factory=Limits)
+    y: str = "y"
+    """The name of what is measured."""
+    field: str = ""
+    """What tells it from the other series of its group, and then ends its name. Empty if there are none."""
+    steps: int = 0
+    """How often the fit has started afresh, for a step or a clock."""
+    note: str = ""
+    """What to know before trusting the line, such as that it rests on few readings."""
+
+    @property
+    def remaining(self) -> float:
+        """Until the limit is reached, along x: 0 once it is past, and NaN if it is not in sight."""
+        if not self.forecast:
+            return math.nan
+        return 0.0 if self.forecast.status == PAST else self.forecast.remaining
 
     @property
     def urgency(self) -> tuple[int, float, str]:
-        """Sorts those past the threshold first, then those about to reach it, then the silent."""
-        outlook = self.forecast.status if self.forecast else None
-        if self.status == STALE:
-            return 2, self.last_seen, self.name
-        if self.forecast and outlook == REACHES:
-            return 1, self.forecast.remaining, self.name
-        return 0 if outlook == PAST else 3 if self.status == OK else 4, 0.0, self.name
+        """Sorts alerts first, then those heading for a limit, then the silent."""
+        return _rank(self.alert, self.status, self.remaining), np.nan_to_num(self.remaining), self.name
 
     def band(self, xs: Floats) -> tuple[Floats, Floats, Floats]:
         """The line and its prediction band, at xs in the units of `now`."""
@@ -77,6 +106,8 @@ class Series:
     def to_dict(self) -> dict[str, Any]:
         record = self.fit.to_dict()
         record.update(vars(self.counts), bad=self.fit.bad, group=self.group, status=self.status, per=self.per)
+        record.update(name=self.name, y=self.y, field=self.field or None, steps=self.steps)
+        record.update(alert=self.alert, cause=self.cause, note=self.note or None)
         record.update(
             _strict(
                 rate=self.rate,
@@ -84,6 +115,7 @@ class Series:
                 rate_high=self.high,
                 now=self.now,
                 value=self.value,
+                last=self.last,
                 last_seen=self.last_seen,
             )
         )
@@ -95,17 +127,35 @@ class Series:
 @dataclass(frozen=True)
 class Event:
     kind: str
-    """One of "outlier", "level change" and "gap"."""
     time: float
     group: dict[str, str]
     message: str
     x: float = math.nan
     y: float = math.nan
     expected: float = math.nan
+    series: str | None = None
+    """Its name. None for what may concern any."""
+    alert: str | None = None
+    """The new one, where that has changed."""
+
+    @property
+    def title(self) -> str:
+        return {SPIKE: "spike", STEP: "step"}.get(self.kind, self.kind)
 
     def to_dict(self) -> dict[str, Any]:
         fields = dict(vars(self))
         return _strict(event=fields.pop("kind"), **fields)
+
+
+COLUMNS: dict[str, type] = {
+    **dict.fromkeys(("name", "field", "status", "alert"), object),
+    **dict.fromkeys(("rows", "value", "last", "rate", "low", "high", "last_seen", "remaining"), float),
+}
+
+
+def _rank(alert: Any, status: Any, remaining: Any) -> Any:
+    tests = [alert == BEYOND, alert == SOON, status == STALE, remaining >= 0, status == OK]
+    return np.select(tests, [0, 1, 3, 2, 4], 5)[()]
 
 
 @dataclass(frozen=True)
@@ -121,12 +171,43 @@ class Snapshot:
     final: bool = False
     messages: int = 0
     """Lines that were not meant as readings, such as a device's banner or status."""
+    filtered: int = 0
+    """Lines that `where` or `exclude` left out."""
+    lost: tuple[str, ...] = ()
+    """The sources that cannot be reached."""
+    complaint: str = ""
+    """The last message about a bad line."""
+    is_saving: bool = True
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One of `COLUMNS` for every series, without making an object of each. Texts are objects."""
+        columns = getattr(self.series, "columns", None)
+        if columns is not None:
+            return np.asarray(columns[name])
+        read = attrgetter(f"counts.{name}" if name == "rows" else name)
+        return np.array(list(map(read, self.series)), COLUMNS[name])
+
+    def find(self, name: str) -> Series | None:
+        place = self._places.get(name)
+        return None if place is None else self.series[place]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.column("name").tolist())}
+
+    @cached_property
+    def by_urgency(self) -> NDArray[np.intp]:
+        """The places of the series, the most urgent first."""
+        remaining = self.column("remaining")
+        ranks = _rank(self.column("alert"), self.column("status"), remaining)
+        return np.lexsort((np.nan_to_num(remaining), ranks))
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "time": self.time,
             "totals": self.totals.to_dict(),
             "messages": self.messages,
+            "filtered": self.filtered,
             "connections": self.connections,
             "series": [series.to_dict() for series in self.series],
             "events": [event.to_dict() for event in self.events],
@@ -135,9 +216,14 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Recent:
-    """A series' last readings and outliers, oldest first, with x in the units of `Series.now`."""
+    """A series' readings and spikes, oldest first, with x in the units of `Series.now`.
+
+    The newest readings are all there, and earlier ones are thinned so that they cover the whole fit.
+    """
 
     x: Floats
     y: Floats
     outlier_x: Floats
     outlier_y: Floats
+    step_x: Floats = field(default_factory=lambda: np.empty(0))
+    """Where the fit started afresh."""

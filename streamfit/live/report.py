@@ -89,15 +89,20 @@ class Reporter:
         if is_ok and fit.centre:
             rate, (low, high) = fit.rate, fit.rate_interval
             value = fit.centre.y + fit.slope * (x - fit.centre.x)
-            if settings.threshold is not None:
-                outlook = forecast(fit, settings.threshold, x, value, began)
+            if (limit := settings.above if settings.below is None else settings.below) is not None:
+                outlook = forecast(fit, limit, x, value, began)
         status = (
             STALE if is_stale else OK if is_ok else WARMING_UP if fit.n <= len(fit.names) + 1 else fit.status
         )
+        alert = cause = None
+        if settings.has_limits:
+            cause = "below" if settings.below is not None and value < settings.below else None
+            cause = "above" if settings.above is not None and value > settings.above else cause
+            alert = "past" if cause else OK
         per = (settings.solving.per or "second") if is_time else None
         return Series(
             tracker.labels[code], dict(fit.group), status, fit, rate, low, high, per, is_time, x, value,
-            last_seen or math.nan, outlook, counts,
+            last_seen or math.nan, outlook, counts, value, alert, cause, settings, fit.target,
         )  # fmt: skip
 
     def _fit(self, code: int, model: Any, is_empty: bool, counts: Counts) -> Fit:

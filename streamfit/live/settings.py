@@ -24,8 +24,8 @@ class Settings(Watching):
 
     def __post_init__(self) -> None:
         request = self.request
-        is_judged = self.threshold is not None or self.outliers is not None
-        require(len(request.x) <= 1 or not is_judged, "--threshold and --outliers need a single x")
+        is_judged = self.has_limits or self.outliers is not None
+        require(len(request.x) <= 1 or not is_judged, "limits and --outliers need a single x")
         require(request.format in (None, *LINE_FORMATS), f"a live feed is one of {', '.join(LINE_FORMATS)}")
         self.solving.refuse_unused()
         if request.timezone:

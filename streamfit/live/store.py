@@ -34,7 +34,7 @@ class Store:
         self._unsaved_bytes = self._checkpoint_bytes = 0
         self._generation = ""
         self._saved_at = self._checkpoint_at = 0.0
-        self._is_failing = False
+        self.is_failing = False
         if os.path.exists(path) and not os.path.isfile(path):
             raise FileError(f"cannot keep state in {path}: it is not a file")
         self._journal = Journal(f"{os.path.realpath(path)}.journal", path)
@@ -60,7 +60,7 @@ class Store:
         is_behind = self._journal.size and self._checkpoint_bytes < SMALL and now - self._checkpoint_at > 0.8
         if self._steps == [] and not self._hub.new_marks and not is_behind:
             return True
-        if now - self._saved_at < SAVE_SECONDS and (self._is_failing or not is_urgent):
+        if now - self._saved_at < SAVE_SECONDS and (self.is_failing or not is_urgent):
             return False
         self._saved_at = now
         try:
@@ -72,16 +72,16 @@ class Store:
                 )
                 self._forget_unsaved()
         except OSError as error:
-            if not self._is_failing:
+            if not self.is_failing:
                 reason = (
                     error if isinstance(error, FileError) else f"cannot write {self._path}: {error.strerror}"
                 )
                 self._warn(f"{reason}. The previous checkpoint is kept; trying again")
-            self._steps, self._is_failing = None, True
+            self._steps, self.is_failing = None, True
             return False
-        if self._is_failing:
+        if self.is_failing:
             self._warn(f"{self._path} is being saved again, and nothing was lost")
-        self._is_failing = False
+        self.is_failing = False
         return True
 
     def finish(self) -> None:

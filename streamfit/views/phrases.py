@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from streamfit.inference.forecast import REACHES, Forecast
-from streamfit.inference.snapshot import Counts, Series, Snapshot
+from streamfit.inference.snapshot import SOON, Counts, Series, Snapshot
 
 DAY = 86400
 
@@ -44,6 +44,19 @@ def forecast_text(series: Series) -> str:
     if outlook is None or outlook.status != REACHES:
         return outlook.status if outlook else ""
     return f"reaches {short(outlook.threshold, 10)} {crossing_of(series, outlook)}"
+
+
+def alert_text(series: Series) -> str:
+    """What follows the name in a sentence, as in "is below 10" or "reaches 10 in 4.3 days (2 to 9)"."""
+    if not series.cause:
+        return "is within its limits" if series.alert else ""
+    if series.alert == SOON:
+        return forecast_text(series)
+    limit = short(getattr(series.limits, series.cause), 10)
+    side = series.cause.removeprefix("rate_")
+    if side == series.cause:
+        return f"is {side} {limit}, at {short(series.last, 6)}"
+    return f"has a rate {side} {limit}" + f", at {rate_text(series)}" * math.isfinite(series.rate)
 
 
 def crossing_of(series: Series, outlook: Forecast) -> Ranged:

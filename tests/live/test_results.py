@@ -21,7 +21,7 @@ def test_the_rate_and_its_interval_agree_with_statsmodels(fed):
     points = noisy(lambda t: 500 - t / 10, 200)
     x, y = np.array(points).T
     peer = sm.OLS(y, sm.add_constant(x)).fit()
-    (series,) = fed(lines(points), per="hour", threshold=100).series
+    (series,) = fed(lines(points), per="hour", below=100).series
     assert [series.rate, series.low, series.high] == pytest.approx(
         3600 * np.r_[peer.params[1], peer.conf_int()[1]]
     )
@@ -47,13 +47,13 @@ def test_the_rate_and_its_interval_agree_with_statsmodels(fed):
     ],
 )
 def test_no_date_unless_the_line_is_heading_there(fed, line, options, status):
-    outlook = fed(lines(noisy(line, 200)), threshold=100, **options).series[0].forecast
+    outlook = fed(lines(noisy(line, 200)), below=100, **options).series[0].forecast
     assert outlook.status == status
     assert math.isnan(outlook.x)
 
 
 def test_a_silent_sensor_is_stale_and_then_recovers(running):
-    watch = running(listen="tcp://:0", window="0.3s", threshold=9)
+    watch = running(listen="tcp://:0", window="0.3s", below=9)
     link = watch.connect()
     link.send(b"0,0\n0.1,1\n0.2,2\n")
     (series,) = watch.when(lambda now: now.series and now.series[0].status == "stale").series
@@ -156,8 +156,8 @@ def test_reports_come_while_the_feed_is_silent_and_leaving_the_loop_closes_all(r
         {"every": "soon"},
         {"window": 5, "half_life": 5},
         {"outliers": 0},
-        {"threshold": math.nan},
-        {"threshold": 1, "x": ["a", "b"]},
+        {"below": math.nan},
+        {"below": 1, "x": ["a", "b"]},
         {"per": "week"},
         {"method": "york"},
         {"error_ratio": 2},

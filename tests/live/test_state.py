@@ -130,7 +130,7 @@ def test_other_options_and_a_second_process_are_refused(crashed, tmp_path):
     with pytest.raises(streamfit.StateError, match="--window was 10000 rows and is now 50 rows"):
         crashed(window=50)
     assert {path: path.read_bytes() for path in tmp_path.glob("state*")} == before
-    first = crashed(threshold=5, per="hour")  # these only change how the sums are read
+    first = crashed(below=5, per="hour")  # these only change how the sums are read
     with pytest.raises(streamfit.StateError, match="in use"):
         crashed()
     assert first.end().totals.rows == 5003
