@@ -6,10 +6,16 @@ from typing import Any
 from streamfit.atomic import replacing
 from streamfit.errors import FileError, StateError
 from streamfit.models.state import MAGIC, dumps, loads
+from streamfit.paths import local
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Writes an Accumulator, Window, Decay or Groups. The file holds the old state or all of the new."""
+    write(model, path)
+
+
+def write(model: Any, path: str | os.PathLike[str]) -> None:
+    """For a caller that has checked the place, or holds its lock."""
     data = dumps(model)
     with replacing(path) as file:
         file.write(data)
@@ -17,6 +23,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote."""
+    path = local(path)
     try:
         with open(path, "rb") as file:
             start = file.read(len(MAGIC))  # a large foreign file is refused unread

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from streamfit.errors import StateError, UsageError
 from streamfit.models.state import MAGIC
-from streamfit.storage import load, save
+from streamfit.storage import load, write
 
 
 def refuse_to_replace(path: str | os.PathLike[str] | None) -> None:
@@ -33,4 +33,4 @@ def merge_states(paths: Sequence[str], output: str) -> None:
     if len(paths) > 1:
         understood = (f"Merged from {len(paths):,} saved states.",)
         total.provenance = replace(total.provenance, understood=understood, hints=tuple(hints)[:10])
-    save(total, output)
+    write(total, output)

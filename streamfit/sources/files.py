@@ -1,6 +1,5 @@
 """Paths, globs, URLs and standard input, as inputs that can be opened from their start more than once."""
 
-import fcntl
 import glob
 import io
 import os
@@ -8,15 +7,24 @@ import re
 import stat
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
+from urllib.parse import unquote
 
+from streamfit import system
 from streamfit.errors import FileError, MissingPackageError, StreamfitError, UsageError
+from streamfit.paths import URL, local, shown
 
-_URL = re.compile(r"[a-z][a-z0-9+.:-]+://", re.IGNORECASE)
 _PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NOT_DATA = re.compile(
+    r"(^|/)(\.|_[^=/]*(/|$))|(^|/)(~\$[^/]*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini)$"
+    r"|(~|\.(md|rst|html|pdf|png|svg|jpe?g|py|sh|toml|ya?ml|state|journal|crc|lock|tmp|part|swp))$",
+    re.IGNORECASE,
+)
+"""Below a folder that is read: what is hidden, Spark's markers, documents and unfinished files."""
 _VERSION_FIELDS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime")
 
 
@@ -27,6 +35,14 @@ class Input:
     size: int | None
     once = False
     """A pipe: it cannot be sent to a worker, and only what was sampled can be read again."""
+    identity: Hashable = None
+    """The same for every name of one file. None for what is no file."""
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """What the `name=value` folders in its name say, outermost first. Hive's null is None."""
+        pairs = re.findall(r"(?:^|(?<=[/\\]))([^/\\=]+)=([^/\\]*)(?=[/\\])", self.name)
+        return {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, text in pairs}
 
     def open(self, sampling: bool = False) -> AbstractContextManager[IO[bytes]]:
         raise NotImplementedError
@@ -92,6 +108,7 @@ class LocalFile(Input):
     path: str
     size: int
     modified: int
+    identity: Hashable = None
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
@@ -116,6 +133,9 @@ class RemoteFile(Input):
     path: str
     size: int | None
     version: tuple[object, ...]
+
+    def __post_init__(self) -> None:
+        self.identity = self.name, self.path
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
@@ -144,10 +164,9 @@ class Pipe(Input):
         self.size = None
         self._stream = stream
         self._kept = bytearray()
-        with suppress(
-            AttributeError, OSError, ValueError
-        ):  # Linux alone can widen a pipe, which saves most of its wake-ups
-            fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 2**20)
+        system.widen_pipe(stream)
+        with suppress(OSError, ValueError):
+            self.identity = identity_of(stream.fileno())
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
@@ -198,6 +217,25 @@ class Spooled(Input):
             yield file
 
 
+def identity_of(file: str | int) -> Hashable:
+    with _reading(str(file)):
+        return _identity(os.stat(file), file)
+
+
+def _identity(status: os.stat_result, file: str | int) -> Hashable:
+    # Some network drives number no files.
+    return (status.st_dev, status.st_ino or (file if isinstance(file, int) else os.path.realpath(file)))
+
+
+def find_all(patterns: Iterable[str | os.PathLike[str]]) -> tuple[Input, ...]:
+    """The inputs that these stand for. A file counts once, however often and by whatever name it is given."""
+    distinct: dict[Hashable, Input] = {}
+    for pattern in patterns:
+        for found in find(pattern):
+            distinct.setdefault(found.identity or id(found), found)
+    return tuple(distinct.values())
+
+
 def find(pattern: str | os.PathLike[str]) -> list[Input]:
     """The inputs that a path, glob, URL or `-` stands for, in the order of their names."""
     text = os.fspath(pattern)
@@ -205,15 +243,39 @@ def find(pattern: str | os.PathLike[str]) -> list[Input]:
         if sys.stdin is None:
             raise FileError("standard input is closed")
         return [Pipe("standard input", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))]
-    if _URL.match(text):
+    if URL.match(text) and not text.lower().startswith("file://"):
         return _remote(text)
-    text = os.path.expanduser(text)
+    text = os.path.expanduser(local(text))
+    if os.path.isdir(text):
+        return [_local(os.path.join(text, name)) for name in _data_among(_below(text), text)]
     if os.path.lexists(text) or not glob.has_magic(text):
         return [_local(text)]
-    paths = sorted((p for p in glob.glob(text, recursive=True) if not os.path.isdir(p)), key=_natural)
-    if not paths:
+    matches = sorted(glob.glob(text, recursive=True), key=_natural)
+    # Folders count only where nothing else matches, as with `data/year=202*`.
+    files = [_local(path) for path in matches if not os.path.isdir(path)] or list(find_all(matches))
+    if not files:
         raise FileError(f"no file matches {text}")
-    return [_local(path) for path in paths]
+    return files
+
+
+def _below(folder: str, above: tuple[Hashable, ...] = ()) -> Iterator[str]:
+    """The names of the regular files in and below a folder. Links are followed, but not in a circle."""
+    if (identity := identity_of(folder)) in above:
+        return
+    with _reading(folder):
+        entries = list(os.scandir(folder))
+    for entry in entries:
+        if entry.is_file():
+            yield entry.name
+        elif entry.is_dir() and not _NOT_DATA.match(entry.name) and entry.name != "lost+found":
+            yield from (f"{entry.name}/{name}" for name in _below(entry.path, (*above, identity)))
+
+
+def _data_among(names: Iterable[str], folder: str) -> list[str]:
+    chosen = sorted((name for name in names if not _NOT_DATA.search(name)), key=_natural)
+    if not chosen:
+        raise FileError(f"the folder {folder} holds no data file")
+    return chosen
 
 
 def _natural(name: str) -> list[str]:
@@ -224,11 +286,9 @@ def _natural(name: str) -> list[str]:
 def _local(path: str) -> Input:
     with _reading(path):
         status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            raise UsageError(f"{path} is a folder: name its files, as in '{os.path.join(path, '*.csv')}'")
         if not stat.S_ISREG(status.st_mode):
             return Pipe(path, open(path, "rb", buffering=0))
-    return LocalFile(path, os.path.abspath(path), status.st_size, status.st_mtime_ns)
+    return LocalFile(path, os.path.abspath(path), status.st_size, status.st_mtime_ns, _identity(status, path))
 
 
 def _remote(url: str) -> list[Input]:
@@ -241,20 +301,24 @@ def _remote(url: str) -> list[Input]:
         advice = f"run `pip install {_PACKAGES[scheme]}`" if scheme in _PACKAGES else error
         raise MissingPackageError(f"reading {scheme}:// needs another package: {advice}") from error
     except Exception as error:
-        raise UsageError(f"cannot open {_shown(url)}: {_shown(str(error))}") from error
+        raise UsageError(f"cannot open {shown(url)}: {shown(str(error))}") from error
 
-    with _reading(_shown(url)):
+    with _reading(shown(url)):
         filesystem.invalidate_cache()
         if scheme in ("http", "https"):
             info = filesystem.info(path)
             size = info["size"] if _serves_ranges(filesystem, path, info["size"]) else None
-            return [RemoteFile(_shown(url), filesystem, path, size, _version(info))]
+            return [RemoteFile(shown(url), filesystem, path, size, _version(info))]
         found = filesystem.glob(path, detail=True) if glob.has_magic(path) else {path: filesystem.info(path)}
+        if found.get(path, {}).get("type") == "directory":
+            top, below = f"{path.rstrip('/')}/", filesystem.find(path, detail=True)
+            names = _data_among((name.removeprefix(top) for name in below), shown(url))
+            found = {top + name: below[top + name] for name in names}
     paths = sorted((path for path in found if found[path]["type"] != "directory"), key=_natural)
     if not paths:
-        raise FileError(f"no file matches {_shown(url)}")
+        raise FileError(f"no file matches {shown(url)}")
     return [
-        RemoteFile(_shown(f"{scheme}://{path}"), filesystem, path, found[path]["size"], _version(found[path]))
+        RemoteFile(shown(f"{scheme}://{path}"), filesystem, path, found[path]["size"], _version(found[path]))
         for path in paths
     ]
 
@@ -276,18 +340,13 @@ def _version(info: dict[str, Any]) -> tuple[object, ...]:
     return (info["size"], next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), None))
 
 
-def _shown(text: str) -> str:
-    """Leaves out the passwords and signed queries of any URL."""
-    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
-
-
 def _unreadable(name: str, error: BaseException) -> FileError:
     if isinstance(error, FileNotFoundError) and not error.strerror:
         # fsspec calls every failed request "not found", and keeps the real reason as the cause.
         reason = str(error.__cause__ or "No such file")
     else:
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return FileError(f"cannot read {name}: {_shown(reason)}")
+    return FileError(f"cannot read {name}: {shown(reason)}")
 
 
 @contextmanager

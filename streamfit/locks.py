@@ -1,0 +1,43 @@
+"""The lock on a state that a run keeps adding to. It is held on `STATE.journal`, and ends with its process."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from streamfit import system
+from streamfit.errors import FileError, StateError
+
+
+def journal_of(state: str) -> str:
+    return f"{os.path.realpath(state)}.journal"
+
+
+@contextmanager
+def holding(state: str) -> Iterator[int]:
+    """Yields the journal's descriptor. A journal that is left empty is removed."""
+    from filelock import lock_descriptor
+
+    path = journal_of(state)
+    while True:
+        try:
+            journal = open(path, "a+b", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise FileError(f"cannot write {path}: {error.strerror}") from error
+        with journal:
+            if not lock_descriptor(journal.fileno(), blocking=False):
+                raise StateError(f"{state} is in use by another streamfit watch or --update")
+            if not os.fstat(journal.fileno()).st_nlink:  # the last holder removed it just now
+                continue
+            try:
+                yield journal.fileno()
+            finally:
+                if not os.fstat(journal.fileno()).st_size:
+                    with suppress(OSError):
+                        system.remove_and_close(path, journal)
+            return
+
+
+def refuse_if_held(state: str) -> None:
+    if os.path.exists(journal_of(state)):
+        with holding(state):
+            pass
