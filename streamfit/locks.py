@@ -1,4 +1,4 @@
-"""The lock on a state that a run keeps adding to. It is held on `STATE.journal`, and ends with its process."""
+"""The lock on a state that a run adds to. It is held on `STATE.journal`, and ends with its process."""
 
 import os
 from collections.abc import Iterator
