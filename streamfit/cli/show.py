@@ -10,7 +10,7 @@ from streamfit.options.writing import Writing
 
 @click.command("show", epilog=o.examples("streamfit show tank.state --per day"))
 @click.argument("state")
-@o.flags(Solving, "per", "level", "ridge")
+@o.flags(Solving, "per", "level", "ridge", "se")
 @o.as_json
 @o.flags(Writing, "output", "sort", "top")
 def command(state: str, as_json: bool, **options: Any) -> None:

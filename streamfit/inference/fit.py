@@ -105,6 +105,11 @@ class Fit:
         return self.subject.solving.per
 
     @property
+    def se(self) -> str:
+        """How the errors were estimated: "classical", "serial", "hc1", "hc3", "hac" or "cluster"."""
+        return cast(str, self.details.get("se", "classical"))
+
+    @property
     def time_unit(self) -> str | None:
         return self.subject.spec.time_unit
 
@@ -226,6 +231,7 @@ class Fit:
             **_figures(self, _FIGURES),
             "level": self.level,
             "method": self.method,
+            "se": self.se,
             "terms": [{"name": term.name, **_figures(term, FIGURES)} for term in self.terms],
         }
         if self.per:

@@ -8,6 +8,13 @@ from streamfit.limits import MAX_MAGNITUDE
 from streamfit.options.base import Options, option, require, whole
 from streamfit.time import SECONDS_PER
 
+FROM_ROWS = ("hc1", "hc3", "hac")
+"""The errors that sums cannot give: they take a second pass over the rows."""
+ERRORS = ("auto", "classical", "serial", *FROM_ROWS)
+MAX_LAGS = 100_000
+_SE_HELP = "How errors are estimated. auto widens them if residuals depend on time.  [default: auto]"
+_LAGS_HELP = "For --se hac: how many rows apart errors may depend.  [default: 4(n/100)^(2/9)]"
+
 
 @dataclass(frozen=True)
 class Solving(Options):
@@ -26,6 +33,8 @@ class Solving(Options):
     error_ratio: float | None = option(
         None, float, "For --method deming: var(y error) / var(x error).  [default: 1]", "RATIO"
     )
+    se: str = option("auto", str, _SE_HELP, choices=ERRORS)
+    lags: int | None = option(None, whole, _LAGS_HELP, "L")
 
     def __post_init__(self) -> None:
         ratio = self.error_ratio
@@ -36,12 +45,14 @@ class Solving(Options):
         require(
             ratio is None or 0 < ratio < math.inf, f"the error ratio must be a positive number, not {ratio}"
         )
+        require(0 <= (self.lags or 0) <= MAX_LAGS, f"lags must be from 0 to {MAX_LAGS:,}, not {self.lags}")
 
     def refuse_unused(self) -> None:
         """For a command. A saved model may keep the ratio while it is read by another method."""
         require(
             self.error_ratio is None or self.method == "deming", "--error-ratio belongs to --method deming"
         )
+        require(self.lags is None or self.se == "hac", "--lags belongs to --se hac")
 
 
 class SolvingKeywords(TypedDict, total=False):
@@ -51,6 +62,8 @@ class SolvingKeywords(TypedDict, total=False):
     ridge: float | None
     method: str | None
     error_ratio: float | None
+    se: str | None
+    lags: int | None
 
 
 @dataclass(frozen=True)
