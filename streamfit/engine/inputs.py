@@ -51,6 +51,8 @@ def understand(source: Input, request: Reading) -> Understood:
     if sample[257:262] == b"ustar":
         raise DataError("a tar archive cannot be read as it is: unpack it first")
     kind = request.format or _kind_of(sample, request)
+    if _resumed_at(source) and (kind not in ("csv", *TITLES) or _encoding(sample)):
+        raise DataError("it has changed, and only plain lines of text can be read from where they were left")
     if kind in ("parquet", "arrow", "npy"):
         return understand_table(source.name, *_table(source, kind, sample), request)
     if kind == "workbook":
@@ -142,15 +144,21 @@ def _text(source: Input, layout: Any, description: str) -> Understood:
     def parts(size: int | None) -> list[Part]:
         if source.size is None:
             return [TextPart(source.name, source, 0, source.stored_size or 0, layout)]
-        count = max(round((source.size - layout.start) / size), 1) if size and layout.splittable else 1
-        cuts = [layout.start + (source.size - layout.start) * i // count for i in range(1, count)]
+        begin = _resumed_at(source)
+        first = max(begin, layout.start)
+        count = max(round((source.size - first) / size), 1) if size and layout.splittable else 1
+        cuts = [first + (source.size - first) * i // count for i in range(1, count)]
         return [
-            TextPart(source.name, source, start, stop - start, layout, stop)
-            for start, stop in itertools.pairwise([0, *dict.fromkeys(filter(None, cuts)), source.size])
+            TextPart(source.name, source, start, stop - start, layout, stop, follows=start > begin)
+            for start, stop in itertools.pairwise([begin, *dict.fromkeys(filter(None, cuts)), source.size])
         ]
 
     packing = f"{source.codec}, " if isinstance(source, Compressed) else ""
     return Understood(source.name, layout, packing + description, source.stored_size, source.once, parts)
+
+
+def _resumed_at(source: Input) -> int:
+    return int(getattr(source, "start", 0))
 
 
 def _workbook(source: Input, request: Reading) -> Understood:

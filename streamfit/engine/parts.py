@@ -51,8 +51,12 @@ class Part:
     name: str
     source: Input | None
     start: int
-    """Zero for the first part of an input."""
     size: int
+
+    @property
+    def is_first(self) -> bool:
+        """Whether the reading of an input begins with this part."""
+        return self.start == 0
 
     def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
         raise NotImplementedError
@@ -64,6 +68,11 @@ class TextPart(Part):
     layout: "Layout | KeyedLayout"
     stop: int | None = None
     """None where the input has to be read whole."""
+    follows: bool = False
+
+    @property
+    def is_first(self) -> bool:
+        return not self.follows
 
     def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
         decoder = self.layout.decoder(self.name, at_start=self.start == 0)

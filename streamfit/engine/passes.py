@@ -72,8 +72,8 @@ def confirmed(
     end = lines = 0
     while running.extend(itertools.islice(upcoming, at_once - len(running))) or running:  # type: ignore[func-returns-value]
         part, task = running.popleft()
-        if part.start == 0:
-            end = lines = 0
+        if part.is_first:
+            end, lines = part.start, getattr(part.source, "lines_before", 0)
         outcome = task.outcome()
         if outcome.begin != end and not isinstance(outcome.error, OSError):
             task = start(replace(part, start=end))

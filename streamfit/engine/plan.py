@@ -13,7 +13,7 @@ from streamfit.formats.columns import UnknownColumnError, fold
 from streamfit.formats.detect.layout import NoRowsYet
 from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
-from streamfit.sources.files import Input, LocalFile, RemoteFile, find
+from streamfit.sources.files import Input, LocalFile, RemoteFile, find_all
 
 SMALLEST_PART = 2**21
 LARGEST_PART = 2**27
@@ -43,6 +43,12 @@ class Plan:
     @property
     def times(self) -> tuple[bool, ...]:
         return tuple(self.readings[0].layout.times)
+
+    @property
+    def x_units(self) -> tuple[str | None, ...]:
+        """For each x that is plain numbers, the unit of time that its cells, an option or its name give."""
+        layout = self.readings[0].layout
+        return tuple(layout.unit(place, self.request.time_unit) for place in range(len(self.x_names)))
 
     @property
     def once(self) -> bool:
@@ -91,7 +97,7 @@ class Plan:
 
 
 def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
-    """`source` is a path, glob or URL, several of them, a data frame or an Arrow stream.
+    """`source` is a path, glob or URL, several of them or of `Input`, a data frame or an Arrow stream.
 
     With `y_optional`, an input without the y column is read with the first x in its place.
     """
@@ -102,12 +108,12 @@ def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
         and not hasattr(source, "read")
     ):
         patterns = list(source)  # as from Path.glob
-    if isinstance(patterns, list | tuple) and all(isinstance(p, str | os.PathLike) for p in patterns):
+    if isinstance(patterns, list | tuple) and all(isinstance(p, str | os.PathLike | Input) for p in patterns):
         if not patterns or [*patterns].count("-") > 1:
             raise UsageError(
                 "standard input can be named only once" if patterns else "there is no file to read"
             )
-        inputs = tuple(found for pattern in patterns for found in find(pattern))
+        inputs = tuple(patterns if isinstance(patterns[0], Input) else find_all(patterns))
         members = _each(lambda file: unpacked(file, request.member), inputs, inputs)
         files = [member for found in members for member in found]
 

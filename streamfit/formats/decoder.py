@@ -11,6 +11,8 @@ from streamfit.batch import Column
 from streamfit.errors import DataError
 from streamfit.texts import Codes, Texts
 
+MOST_NAMED = 3
+
 
 class LineError(DataError):
     """A row that cannot be read. `line` counts from 1 at the decoder's first byte."""
@@ -26,22 +28,65 @@ class LineError(DataError):
         return LineError(self.name, self.line + lines_before, self.reason, self.noun)
 
 
+class Passed(NamedTuple):
+    """A line below the header that is no reading."""
+
+    name: str
+    line: int
+    why: str
+    """Such as "a comment" or "a total"."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line:,} ({self.why}: {self.text!r})"
+
+
 @dataclass
 class Tally:
-    """How many lines were read, and those of them that were not readings."""
+    """How many lines were read, and what became of those that are neither empty nor rows of a batch."""
 
     lines: int = 0
     bad: int = 0
     messages: int = 0
+    """All lines that were passed over, but for the totals."""
     totals: int = 0
     first_bad: LineError | None = None
+    filtered: int = 0
+    first_passed: tuple[Passed, ...] = ()
+    doubt: Passed | None = None
+    """The first row that is labelled as a total but does not add up, and so was kept."""
+
+    @property
+    def passed_over(self) -> int:
+        return self.messages + self.totals
 
     def count(self, later: "Tally", lines_before: int = 0) -> None:
         self.lines += later.lines
         self.bad += later.bad
         self.messages += later.messages
         self.totals += later.totals
+        self.filtered += later.filtered
         self.first_bad = self.first_bad or (later.first_bad and later.first_bad.moved(lines_before))
+        moved = (passed._replace(line=passed.line + lines_before) for passed in later.first_passed)
+        self.first_passed = (*self.first_passed, *moved)[:MOST_NAMED]
+        self.doubt = self.doubt or (
+            later.doubt and later.doubt._replace(line=later.doubt.line + lines_before)
+        )
+
+    def notes(self, with_files: bool = False) -> list[str]:
+        """Lines for a report. `with_files` is for several inputs."""
+
+        def named(passed: Passed) -> str:
+            return f"{passed.name}, " * with_files + str(passed)
+
+        notes = [f"The first bad row: {self.first_bad}"] if self.first_bad else []
+        if self.first_passed:
+            some = "; ".join(map(named, self.first_passed))
+            more = self.passed_over - len(self.first_passed)
+            notes.append(f"Passed over {some}{f'; and {more:,} more' * (more > 0)}.")
+        if self.doubt:
+            notes.append(f"Kept {named(self.doubt)}: its numbers do not sum up the rows around it.")
+        return notes
 
 
 class Decoded(NamedTuple):

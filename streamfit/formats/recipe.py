@@ -16,6 +16,7 @@ from streamfit.keys import Keys
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
 from streamfit.options.reading import Reading
 from streamfit.texts import Texts
+from streamfit.time import unit_in_name
 
 Mask = NDArray[np.bool_]
 SAMPLE_ROWS = 1000
@@ -43,6 +44,20 @@ class Recipe:
     @property
     def times(self) -> tuple[bool, ...]:
         return tuple(r if isinstance(r, bool) else r.is_time for r in self.rules[: len(self.choice.x)])
+
+    def unit(self, place: int, given: str | None) -> str | None:
+        """That in which one of `choice.numbers` counts time, if it is no time column and anything says so."""
+        rule = self.rules[place]
+        if rule is True or (isinstance(rule, Rule) and rule.is_time):
+            return None
+        if isinstance(rule, Rule) and rule.kind == "clock":
+            return "s"
+        marked = unit_in_name(f"({rule.suffix})") if isinstance(rule, Rule) else None
+        return (
+            (given if place == self.choice.clock else None)
+            or marked
+            or unit_in_name(self.choice.numbers[place].name)
+        )
 
     @property
     def order_is_open(self) -> bool:

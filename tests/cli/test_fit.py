@@ -74,7 +74,6 @@ def test_the_report_says_what_was_understood(five):
     [
         (["absent.csv"], None, 1, "cannot read absent.csv: No such file"),
         (["absent*.csv"], None, 1, "no file matches"),
-        (["."], None, 2, "is a folder"),
         (["-"], "", 1, "standard input"),
         (["-", "-y", "z"], FIVE, 2, "The columns are 'x', 'y'"),
         (["-"], "x,y\n1,2\n1,3\n", 1, "undefined"),

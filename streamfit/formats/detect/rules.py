@@ -11,7 +11,7 @@ from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defi
 from streamfit.errors import DataError
 from streamfit.formats.text.cells import DAY_OF_YEAR, Rule, read_times
 from streamfit.options.reading import DATE_ORDERS, Reading
-from streamfit.time import may_be_date_name
+from streamfit.time import may_be_date_name, unix_unit
 
 _GROUP = "[ '\u2019\xa0\u202f\u2009]"
 _SIGN = "[-+−–]?"
@@ -65,7 +65,10 @@ def infer_rule(
     `neighbours` is the decimal mark that the other columns prove.
     """
     rule = Rule(
-        name, missing=request.missing, time_unit=request.time_unit if clock else None, encoding=encoding
+        name,
+        missing=request.missing,
+        time_unit=unix_unit(request.time_unit) if clock else None,
+        encoding=encoding,
     )
     fills = {fill.strip().lower() for fill in request.missing}
     cells = [cell for cell in sample if cell.strip().lower() not in fills] if fills else sample
