@@ -12,14 +12,19 @@ if str(getattr(find_spec("streamfit._kernel.processor"), "origin", "")).endswith
 
 from streamfit._kernel.processor import is_fit, is_wide
 
-if not is_fit():
+if not is_fit() and not os.path.isdir(os.path.join(__path__[0], "arithmetic", "baseline")):
     raise ImportError(
-        "This build of streamfit needs a processor with AVX2 and FMA. Build it from source for this one: "
-        "`STREAMFIT_BASELINE=1 python -m pip install --force-reinstall --no-deps .` in a fresh checkout."
+        "This streamfit was built for processors with AVX2 and FMA, which this one lacks. "
+        "Install it again on this machine, or build it with STREAMFIT_ANY_PROCESSOR=1 set."
     )
 
 
-def prefer_avx512(path: MutableSequence[str]) -> None:
-    """Has a package look first for the second builds of its hottest modules, where those can run."""
-    if is_wide() and os.environ.get("STREAMFIT_AVX512") != "0":
+def choose_build(path: MutableSequence[str]) -> None:
+    """Has a package look first among the further builds of its modules that suit this processor."""
+    if not is_fit() or os.environ.get("STREAMFIT_BASELINE"):
+        path.insert(0, os.path.join(path[0], "baseline"))
+    elif is_wide() and os.environ.get("STREAMFIT_AVX512") != "0":
         path.insert(0, os.path.join(path[0], "avx512"))
+
+
+choose_build(__path__)

@@ -1,3 +1,5 @@
+# setup.py defines these. In a build for one level only, the processor is not asked and seems to have nothing.
 cdef extern from *:
-    const bint CPU_IS_FIT  # defined by setup.py
-    const bint CPU_IS_WIDE
+    const bint NEEDS_AVX2
+    bint CPUID(unsigned leaf, unsigned part, unsigned* eax, unsigned* ebx, unsigned* ecx, unsigned* edx)
+    unsigned long long XGETBV(unsigned register_number)

@@ -28,6 +28,7 @@ p_const_double: TypeAlias = Any
 p_const_char: TypeAlias = Any
 pp_const_uchar: TypeAlias = Any
 p_int: TypeAlias = Any
+p_uint: TypeAlias = Any
 p_const_int: TypeAlias = Any
 p_Py_ssize_t: TypeAlias = Any
 p_longlong: TypeAlias = Any

@@ -1,5 +1,5 @@
 """Double-double sums: the record, the ways to add to it, and its factorisation."""
 
-from streamfit._kernel import prefer_avx512
+from streamfit._kernel import choose_build
 
-prefer_avx512(__path__)
+choose_build(__path__)

@@ -1,5 +1,5 @@
 """Loops over one column of values."""
 
-from streamfit._kernel import prefer_avx512
+from streamfit._kernel import choose_build
 
-prefer_avx512(__path__)
+choose_build(__path__)

@@ -1,5 +1,5 @@
 """Which record receives which row, and what a solve reads from it."""
 
-from streamfit._kernel import prefer_avx512
+from streamfit._kernel import choose_build
 
-prefer_avx512(__path__)
+choose_build(__path__)
