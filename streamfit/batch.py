@@ -44,6 +44,14 @@ class Batch(NamedTuple):
     """Further numbers that a command asked for, such as "x_error"."""
     labels: Mapping[str, "Texts"] = NOTHING
     """Further columns as text."""
+    more_y: Sequence[Column] = ()
+    """With several y, those after the first. Each has its own missing rows."""
+    factors: Mapping[str, "Texts"] = NOTHING
+    """The levels of each C(column), which is not among `x`. An empty text is missing."""
+
+    @property
+    def ys(self) -> list[Column]:
+        return [self.y, *self.more_y]
 
     @property
     def size(self) -> int:
@@ -59,4 +67,6 @@ class Batch(NamedTuple):
             self.keys,
             {name: column.take(rows) for name, column in self.named.items()},
             {name: texts.take(rows) for name, texts in self.labels.items()},
+            [column.take(rows) for column in self.more_y],
+            {name: texts.take(rows) for name, texts in self.factors.items()},
         )

@@ -120,7 +120,7 @@ class Predictor:
         if len(x) != len(fit.names) or len(by) != len(fit.group) or request.weight:
             wanted = [*(f"-x {name}" for name in fit.names), *(f"--by {name}" for name in fit.group)]
             raise UsageError(f"this fit reads the columns {' '.join(wanted)}: name as many, and no --weight")
-        return dataclasses.replace(request, x=x, y=request.y or as_asked(fit.target), by=by)
+        return dataclasses.replace(request, x=x, y=request.y or (as_asked(fit.target),), by=by)
 
     def _added(self, batch: Batch) -> dict[str, Any]:
         results = np.full((4, batch.size), np.nan)

@@ -1,18 +1,26 @@
 """Matches the columns that a user names to those that an input has, and picks x and y if not named."""
 
 import difflib
+import fnmatch
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from streamfit.errors import UsageError
+from streamfit.expressions.syntax import Syntax, names_in
+from streamfit.expressions.translate import Operand, translate
+from streamfit.formats.choice import TIME
+from streamfit.formats.choice import Choice as Choice
+from streamfit.formats.choice import Pick as Pick
+from streamfit.formats.text.zones import find_zone
 from streamfit.options.reading import Reading
 from streamfit.time import is_time_name
 
 _MOST_LISTED = 60
-TIME = "time"
-"""The name in `Choice.named` of the time of each row, which comes last there."""
+_FACTOR = re.compile(r"\s*C\s*\((.+)\)\s*", re.DOTALL)
+_PART_OF_A_DATE = re.compile(r"#?(y+|yr|year|mo|mm|month|dd|day|doy|hh(mm)?|hr|hour)|.*(date|time).*")
 
 
 class UnknownColumnError(UsageError):
@@ -23,62 +31,18 @@ class OtherRecord(UnknownColumnError):
     """Keyed lines without the fields asked for, such as a device's status."""
 
 
-class Pick(NamedTuple):
-    """One wanted column. A time spread over several columns has several positions, counted from 0."""
-
-    name: str
-    positions: tuple[int, ...]
-
-
-class Choice(NamedTuple):
-    x: tuple[Pick, ...]
-    y: Pick
-    weight: Pick | None = None
-    by: tuple[Pick, ...] = ()
-    named: tuple[tuple[str, Pick], ...] = ()
-    labels: tuple[tuple[str, Pick], ...] = ()
-
-    @property
-    def numbers(self) -> tuple[Pick, ...]:
-        """In the order x, y, weight, named."""
-        return (*self.x, self.y, *([self.weight] if self.weight else []), *(pick for _, pick in self.named))
-
-    @property
-    def texts(self) -> tuple[Pick, ...]:
-        """The groups, then the labels."""
-        return (*self.by, *(pick for _, pick in self.labels))
-
-    @property
-    def clock(self) -> int | None:
-        """The place among `numbers` of the column that `time_unit` speaks of."""
-        if self.named and self.named[-1][0] == TIME:
-            return len(self.numbers) - 1
-        return 0 if self.x else None
-
-    @property
-    def positions(self) -> list[int]:
-        return sorted({position for pick in (*self.numbers, *self.texts) for position in pick.positions})
-
-    def changed(self, change: Callable[[Pick], Pick]) -> "Choice":
-        return Choice(
-            tuple(map(change, self.x)),
-            change(self.y),
-            self.weight and change(self.weight),
-            tuple(map(change, self.by)),
-            *(tuple((name, change(pick)) for name, pick in picks) for picks in (self.named, self.labels)),
-        )
-
-
 class Heading(NamedTuple):
     """What is known of an input's columns before any is chosen."""
 
     names: Sequence[str]
     """Empty for a column that has none."""
     kinds: Sequence[str] = ()
-    """Each "number", "time", "text" or, if unknown, empty."""
+    """Each "number", "time", "text" or, if unknown, empty. "string" is text that may spell a number."""
     examples: Sequence[str] = ()
     is_keyed: bool = False
     """Whether each field carries its name, so that their order means little."""
+    zones: Sequence[str | None] = ()
+    """That of each column, where its type has one."""
 
     def kind(self, position: int) -> str:
         return self.kinds[position] if self.kinds else ""
@@ -94,31 +58,162 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
 
     A file must leave no column over. A `live` feed may, and it may lack an x, as it has a time of arrival.
     """
-    names = heading.names
-    x = tuple(find(wanted, names) for wanted in request.x)
-    y = None if request.y is None else find(request.y, names)
-    weight = None if request.weight is None else find(request.weight, names)
+    names, finder = heading.names, _Finder(heading, request)
+    inner = [_factor(wanted, names) for wanted in request.x]
+    x = tuple(finder.pick(w, may_join=True) for w, text in zip(request.x, inner, strict=True) if not text)
+    factors = tuple(finder.pick(text, may_join=True) for text in inner if text)
+    weight = None if request.weight is None else finder.pick(request.weight)._replace(use="weight")
     by = tuple(find(wanted, names) for wanted in request.by)
-    timed = [] if request.time is None else [(TIME, request.time)]
-    named = tuple((name, find(wanted, names)) for name, wanted in (*request.named, *timed))
-    labels = tuple((name, find(wanted, names)) for name, wanted in request.labels)
+    named = tuple((name, finder.pick(wanted)) for name, wanted in request.named)
+    if request.time is not None:
+        named += ((TIME, find(request.time, names)._replace(use=TIME)),)
+    labels = tuple((name, finder.pick(wanted)) for name, wanted in request.labels)
+    where = None if request.where is None else finder.term(request.where, "filter")
     for pick in by:
         if len(pick.positions) > 1:
             raise UsageError(f"to group by several columns, repeat --by in place of {pick.name!r}")
-    taken = {position for wanted in request.columns for position in find(wanted, names).positions}
+
+    picks = [*x, *factors, *filter(None, [weight]), *by, *(pick for _, pick in (*named, *labels))]
+    taken = {position for pick in picks for position in pick.sources}
+    # The column of a filter's text is never x or y. That of its numbers may well be.
+    taken |= {p for one, is_text in (where.reads if where else ()) if is_text for p in one.positions}
+    ys, has_many_y = finder.ys(request.y, taken)
+    taken |= {position for pick in ys for position in pick.sources}
     free = [position for position in range(len(names)) if position not in taken]
-    if not (x and y):
-        unnamed = " and ".join(option for option, given in (("-x", x), ("-y", y)) if not given)
-        guessed = [] if x else _guess_x(heading, free, y, live)
+    if not (request.x and ys):
+        unnamed = " and ".join(option for option, given in (("-x", request.x), ("-y", ys)) if not given)
+        guessed = [] if request.x else _guess_x(heading, free, ys[0] if ys else None, live)
         x = x or (_pick(names, guessed),) * bool(guessed)
         free = [position for position in free if position not in guessed]
-        if not live and (not x or len(free) != (y is None)):
+        if where and len(free) > (not ys):
+            free = [position for position in free if position not in where.sources] or free * (not ys)
+        if not live and (not (x or factors) or len(free) != (not ys)):
             raise UnknownColumnError(f"say which columns to fit, with {unnamed}. {_listing(names)}")
-        if y is None:
-            free.remove(position := _guess_y(heading, free) if live else free[0])
-            y = _pick(names, [position])
-    others = [_pick(names, [position]) for position in free if request.keep_others]
-    return Choice(x, y, weight, by, named, (*labels, *((pick.name, pick) for pick in others)))
+        ys = ys or [_pick(names, [_guess_y(heading, free) if live else free[0]])]
+    if request.keep_others:
+        shown = {position for pick in (*picks, *x, *ys) for position in pick.positions}
+        others = (_pick(names, [position]) for position in range(len(names)) if position not in shown)
+        labels += tuple((pick.name, pick) for pick in others)
+    if x and not x[0].term and request.time_unit and request.time is None:
+        x = (x[0]._replace(use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
+    return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y)
+
+
+class _Finder:
+    """Reads what a user typed as a name or a position, else as an expression, else as a glob."""
+
+    def __init__(self, heading: Heading, request: Reading) -> None:
+        self._heading, self._request = heading, request
+
+    def pick(self, wanted: str, may_join: bool = False) -> Pick:
+        names = self._heading.names
+        try:
+            found = find(wanted, names)
+        except UnknownColumnError as error:
+            if _is_meant_as_name(wanted, names):
+                raise
+            try:
+                return self.term(wanted, "expression")
+            except UsageError as reason:
+                raise error if _is_misspelled(wanted, names) else UnknownColumnError(*reason.args) from None
+        if len(found.positions) == 1 or (may_join and self._is_spread_time(wanted, found)):
+            return found
+        pieces = [f"`{piece.strip().replace('`', '``')}`" for piece in wanted.split("+")]
+        return self.term(" + ".join(pieces), "expression")._replace(name=wanted.strip())
+
+    def term(self, text: str, noun: str) -> Pick:
+        zone = self._request.timezone
+        term, operands = translate(text, noun, self._operand, find_zone(zone) if zone else None)
+        return Pick(term.text, (), term, operands)
+
+    def ys(self, asked: Sequence[str], taken: Collection[int]) -> tuple[list[Pick], bool]:
+        heading, found, has_glob = self._heading, [], False
+        for wanted in asked:
+            try:
+                found.append(self.pick(wanted))
+            except UnknownColumnError:
+                matches = _matches(wanted, heading.names)
+                usable = [p for p in matches if p not in taken and heading.kind(p) in ("number", "")]
+                if not self._request.x:
+                    usable = [p for p in usable if p not in time_among(heading, matches)]
+                if not usable and (matches or re.search(r"^\*|\*$|\?", wanted)):
+                    problem = f"no {'other ' * bool(matches)}column of numbers matches {wanted!r}"
+                    raise UnknownColumnError(f"{problem}. {_listing(heading.names)}") from None
+                if not usable:
+                    raise
+                found += [_pick(heading.names, [position]) for position in usable]
+                has_glob = True
+        return list(dict.fromkeys(found)), has_glob or len(asked) > 1
+
+    def _operand(self, name: str) -> Operand:
+        heading, request = self._heading, self._request
+        pick = find(name, heading.names)
+        first, clock = pick.positions[0], request.time or next(iter(request.x), None)
+        is_clock = clock is None or first in _positions_in(clock, heading.names)
+        zone = None
+        with suppress(UsageError):
+            zone = find_zone(heading.zones[first] or "UTC") if heading.zones else None
+        kind = "time" if len(pick.positions) > 1 else heading.kind(first)
+        return Operand(pick, kind, request.time_unit if is_clock else None, zone)
+
+    def _is_spread_time(self, wanted: str, pick: Pick) -> bool:
+        """Date+Time and year+month+day are times, while a+b is a sum."""
+        heading = self._heading
+        if any(heading.kind(position) != "number" for position in pick.positions):
+            return True
+        if any(_PART_OF_A_DATE.fullmatch(fold(heading.names[position])) for position in pick.positions):
+            return True
+        cells = [heading.examples[position].strip() for position in pick.positions if heading.examples]
+        has_year = any(re.fullmatch(r"(1[89]|2[01])\d\d([01]\d[0-3]\d)?", cell) for cell in cells)
+        is_whole = has_year and all(map(str.isdecimal, cells)) and " +" not in wanted
+        return is_whole or all(piece.strip().isdecimal() for piece in wanted.split("+"))
+
+
+def needed(wanted: str, names: Sequence[str]) -> tuple[int, ...]:
+    """The positions that a name, an expression or a glob uses."""
+    try:
+        return tuple(_Finder(Heading(names), Reading()).pick(_factor(wanted, names) or wanted).sources)
+    except UnknownColumnError:
+        if matches := _matches(wanted, names):
+            return tuple(matches)
+        raise
+
+
+def mentioned(request: Reading) -> list[str]:
+    """The names that stand inside its expressions. Refuses a filter that cannot be read."""
+    if request.where is not None:
+        Syntax(request.where, "filter", has_logic=True)
+    texts = (*request.columns, *filter(None, [request.where]))
+    return list(dict.fromkeys(name for text in texts for name in names_in(text)))
+
+
+def _factor(wanted: str, names: Sequence[str]) -> str | None:
+    match = _FACTOR.fullmatch(wanted)
+    if not match or _position(wanted, names) is not None or re.match(r"[^(]*\)", match[1]):
+        return None
+    return re.sub(r"^`([^`]*)`$", r"\1", match[1].strip())
+
+
+def _matches(glob: str, names: Sequence[str]) -> list[int]:
+    patterns = (fold(glob), fold(glob).replace("[", "[[]"))  # brackets often hold a unit
+    return [p for p, name in enumerate(names) if any(fnmatch.fnmatchcase(fold(name), g) for g in patterns)]
+
+
+def _positions_in(wanted: str, names: Sequence[str]) -> tuple[int, ...]:
+    with suppress(UnknownColumnError):
+        return find(wanted, names).positions
+    return tuple(p for name in names_in(wanted) if (p := _position(name, names)) is not None)
+
+
+def _is_meant_as_name(wanted: str, names: Sequence[str]) -> bool:
+    return bool(re.fullmatch(r"[\w. ]*", wanted)) or fold(wanted) in map(fold, names)
+
+
+def _is_misspelled(wanted: str, names: Sequence[str]) -> bool:
+    """Whether what is no valid expression is more like an odd name, such as `Run Time (h)`."""
+    odd = [fold(name) for name in names if not name.strip().isidentifier()]
+    is_close = difflib.get_close_matches(fold(wanted), odd, 1, 0.85)
+    return bool(is_close or re.fullmatch(r"[\w. ]+( \([^()]*\)|\[.*\])|\w+(\+\w+)+", wanted.strip()))
 
 
 def time_among(heading: Heading, positions: Sequence[int]) -> list[int]:
@@ -134,7 +229,7 @@ def time_among(heading: Heading, positions: Sequence[int]) -> list[int]:
 def _guess_x(heading: Heading, free: list[int], y: Pick | None, live: bool) -> list[int]:
     if time := time_among(heading, free):
         return time
-    pair = sorted({*free, *(y.positions if y else ())})
+    pair = sorted({*free, *(y.sources if y else ())})
     if not live:
         return free[:1]
     is_pair = not heading.is_keyed and len(pair) == 2 and pair[0] in free

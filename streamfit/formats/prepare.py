@@ -1,23 +1,65 @@
-"""The one stage between a decoder and a model, for files and feeds alike: it gives each column its role."""
+"""The one stage between a decoder and a model, for files and feeds alike.
+
+It tells decoders which rows the filter keeps, works out the terms, and gives each column its role.
+"""
 
 import numpy as np
 
 from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column
-from streamfit.formats.columns import TIME, Choice
+from streamfit.expressions.term import Truth
+from streamfit.formats.choice import TIME, Choice, Pick
 from streamfit.formats.decoder import Decoded
+from streamfit.texts import Texts
 from streamfit.time import SECOND
+
+
+def sift(decoded: Decoded, choice: Choice) -> Truth | None:
+    """The rows that the filter keeps, and those that it drops whatever their other cells hold.
+
+    A row in neither lacks a value that the filter needs. Bad cells have to be NaN.
+    """
+    where = choice.where
+    return where.term.truth(_operands(where, decoded, choice)) if where and where.term else None
 
 
 def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> Batch:
     """`arrival`, in Unix seconds, is the time of rows that have none of their own. It is x if nothing is."""
-    x, (y, *rest) = decoded.numbers[: len(choice.x)], decoded.numbers[len(choice.x) :]
-    weight = rest.pop(0) if choice.weight else None
-    named = {name: column for (name, _), column in zip(choice.named, rest, strict=True)}
-    labels = {name: texts for (name, _), texts in zip(choice.labels, decoded.labels, strict=True)}
+
+    def number(pick: Pick) -> Column:
+        if pick.term:
+            return pick.term.column(_operands(pick, decoded, choice))
+        return decoded.numbers[choice.places[pick]]
+
+    def text(pick: Pick) -> Texts:
+        return _spelled(number(pick)) if pick.term else decoded.labels[choice.label_places[pick]]
+
+    x = [number(pick) for pick in choice.x]
+    y, *more_y = map(number, choice.ys)
+    named = {name: number(pick) for name, pick in choice.named}
+    labels = {name: text(pick) for name, pick in choice.labels}
+    factors = {pick.name: text(pick) for pick in choice.factors}
     time = as_column(named.pop(TIME), "s") if TIME in named else None
     if time is None and arrival is not None:
         time = Column(np.full(len(y.values), arrival * SECOND), None, True)
-    if time and not x:
+    if time and not (x or factors):
         x, time = [time], None
-    return Batch(x, y, weight, time, decoded.codes, decoded.keys, named, labels)
+    weight = choice.weight and number(choice.weight)
+    return Batch(x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors)
+
+
+def _operands(pick: Pick, decoded: Decoded, choice: Choice) -> list[Column | Texts]:
+    return [
+        decoded.labels[choice.label_places[one]] if is_text else decoded.numbers[choice.places[one]]
+        for one, is_text in pick.reads
+    ]
+
+
+def _spelled(column: Column) -> Texts:
+    distinct, codes = np.unique(column.values + 0.0, return_inverse=True)
+    if column.is_time:
+        moments = np.round(distinct / 1e3).astype("M8[us]")
+        words = [str(word).replace("NaT", "") for word in np.datetime_as_string(moments, "auto")]
+    else:
+        words = [repr(value).removesuffix(".0").replace("nan", "") for value in distinct.tolist()]
+    return Texts.coded(words, codes)

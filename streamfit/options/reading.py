@@ -8,38 +8,75 @@ from streamfit.time import NANOSECONDS
 
 FORMATS = ("csv", "jsonl", "json", "influx", "pairs", "parquet", "arrow", "npy", "workbook")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+_CELLS, _LAYOUT = "How cells are read", "The layout of a file"
 
 
 @dataclass(frozen=True)
 class Reading(Options):
+    heading = "Columns and rows"
+
     x: tuple[str, ...] = option(
         (),
         texts,
-        "What y depends on: a name, a position from 1, a dotted path or Date+Time. Repeat for several.",
+        "What y depends on: a name, a position from 1, a dotted path, Date+Time, an expression such as "
+        "log(price), or C(column) for a term for each level. Repeat for several.",
         "COLUMN",
     )
-    y: str | None = option(None, str, "What to explain. Two columns need neither -x nor -y.", "COLUMN")
+    y: tuple[str, ...] = option(
+        (),
+        texts,
+        "What to explain: a column or an expression. Repeat it, or give a glob such as 'temp*', for several. "
+        "Two columns need neither -x nor -y.",
+        "COLUMN",
+    )
     by: tuple[str, ...] = option((), texts, "Fit each group apart. Repeat for several.", "COLUMN")
-    weight: str | None = option(None, str, "The weight of each row, as 1 / variance.", "COLUMN")
+    weight: str | None = option(
+        None, str, "The weight of each row, as 1 / variance: a column or an expression.", "COLUMN"
+    )
     time: str | None = option(None, str, "The time of each row, where x is not a time.", "COLUMN")
+    where: str | None = option(
+        None, str, "Keep only rows such as \"Year >= 1970 and site == 'north'\".", "EXPR"
+    )
 
-    missing: tuple[str, ...] = option((), texts, "A fill value, such as -200. Repeat for several.", "VALUE")
-    skip_bad: bool = option(False, bool, "Skip and count malformed rows.")
-    date_order: str | None = option(None, str, "How to read a date such as 01/02/03.", choices=DATE_ORDERS)
+    missing: tuple[str, ...] = option(
+        (), texts, "A fill value, such as -200. Repeat for several.", "VALUE", group=_CELLS
+    )
+    skip_bad: bool = option(False, bool, "Skip and count malformed rows.", group=_CELLS)
+    date_order: str | None = option(
+        None, str, "How to read a date such as 01/02/03.", choices=DATE_ORDERS, group=_CELLS
+    )
     time_unit: str | None = option(
-        None, str, "Read a numeric x, or --time, as Unix time in this unit.", choices=NANOSECONDS
+        None,
+        str,
+        "Read a numeric x, or --time, as Unix time in this unit.",
+        choices=NANOSECONDS,
+        group=_CELLS,
     )
-    timezone: str | None = option(None, str, "The zone of times that name none.  [default: UTC]", "ZONE")
-    decimal: str | None = option(None, str, "The decimal mark.  [default: detected]", choices=(".", ","))
+    timezone: str | None = option(
+        None, str, "The zone of times that name none.  [default: UTC]", "ZONE", group=_CELLS
+    )
+    decimal: str | None = option(
+        None, str, "The decimal mark.  [default: detected]", choices=(".", ","), group=_CELLS
+    )
 
-    format: str | None = option(None, str, "The format.  [default: detected]", choices=FORMATS)
-    encoding: str | None = option(None, str, "The text encoding.  [default: detected]", "NAME")
-    separator: str | None = option(None, str, "A character, tab or space.  [default: detected]", "CHAR")
-    header: int | None = option(
-        None, whole, "The line that names the columns; 0 for none.  [default: detected]", "LINE"
+    format: str | None = option(None, str, "The format.  [default: detected]", choices=FORMATS, group=_LAYOUT)
+    encoding: str | None = option(None, str, "The text encoding.  [default: detected]", "NAME", group=_LAYOUT)
+    separator: str | None = option(
+        None, str, "A character, tab or space.  [default: detected]", "CHAR", group=_LAYOUT
     )
-    sheet: str | None = option(None, str, "A workbook's sheet.  [default: first with the columns]", "NAME")
-    member: str | None = option(None, str, "The files to read in a zip archive that has several.", "GLOB")
+    header: int | None = option(
+        None,
+        whole,
+        "The line that names the columns; 0 for none.  [default: detected]",
+        "LINE",
+        group=_LAYOUT,
+    )
+    sheet: str | None = option(
+        None, str, "A workbook's sheet.  [default: first with the columns]", "NAME", group=_LAYOUT
+    )
+    member: str | None = option(
+        None, str, "The files to read in a zip archive that has several.", "GLOB", group=_LAYOUT
+    )
 
     # Set by commands, not by users
     named: tuple[tuple[str, str], ...] = ()
@@ -50,13 +87,15 @@ class Reading(Options):
     """Makes a label of every other column, under its own name."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.y, tuple):
+            object.__setattr__(self, "y", () if self.y is None else texts(self.y))
         require((self.header or 0) >= 0, f"header must be a line from 1, or 0 for none, not {self.header}")
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """All that were asked for."""
+        """All that were asked for, as they were typed. The filter is not among them."""
         further = (column for _, column in (*self.named, *self.labels))
-        asked = (*self.x, self.y, self.weight, self.time, *self.by, *further)
+        asked = (*self.x, *self.y, self.weight, self.time, *self.by, *further)
         return tuple(column for column in asked if column is not None)
 
 
@@ -65,6 +104,7 @@ class ReadingKeywords(TypedDict, total=False):
 
     weight: ColumnName | None
     time: ColumnName | None
+    where: str | None
     missing: ColumnNames | float | None
     skip_bad: bool
     date_order: str | None

@@ -35,7 +35,7 @@ def test_a_name_that_two_columns_share_is_refused():
 
 
 def test_columns_need_no_naming_where_nothing_else_is_left():
-    assert choose(Reading(), Heading(["", ""]))[:2] == ((Pick("column 1", (0,)),), Pick("column 2", (1,)))
+    assert choose(Reading(), Heading(["", ""])).numbers == (Pick("column 1", (0,)), Pick("column 2", (1,)))
     assert choose(Reading(y="a"), Heading(["a", "b"])).x == (Pick("b", (1,)),)
     assert choose(Reading(by=("id",)), Heading(["t", "id", "v"])).y == Pick("v", (2,))
     with pytest.raises(UnknownColumnError, match="with -y"):
