@@ -10,7 +10,7 @@ from streamfit.limits import MAX_FORMULA_DEPTH, MAX_FORMULA_LENGTH
 
 _TOKEN = re.compile(
     r"(?P<number>(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*(?:\.\w+)*)"
-    r"""|(?P<quoted>`(?:[^`]|``)*`)|(?P<text>'(?:[^']|'')*'|"(?:[^"]|"")*"|‘[^’]*’|“[^”]*”)"""
+    r"""|(?P<quoted>`(?:[^`]|``)*`)|(?P<text>'(?:[^']|'')*'|"(?:[^"]|"")*"|\u2018[^\u2019]*\u2019|“[^”]*”)"""
     r"|\*\*|[<>=!]=|<>|&&|\|\||\S"
 )
 _STAND_INS = {"number": "0", "text": "0", "name": "_", "quoted": "_"}

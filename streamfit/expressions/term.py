@@ -56,7 +56,7 @@ class _Words(NamedTuple):
 
 
 class Term(NamedTuple):
-    """Steps for a stack: each is the name of a method of `_Machine`, how many values it takes, and settings."""
+    """Steps for a stack: each names a method of `_Machine`, then how many values it takes, and settings."""
 
     text: str
     steps: tuple[tuple[Any, ...], ...]
@@ -182,8 +182,8 @@ class _Machine:
             return as_column(column, unit)
         if np.any(small := np.abs(column.values) < calendar.SMALLEST_UNIX_TIME):
             raise UsageError(
-                f"in {self._term.text!r}, {np.extract(small, column.values)[0]:g} stands where a date belongs. "
-                "Compare dates with one in quotes, such as '2026-03-01', or take a part, as in year(time)"
+                f"in {self._term.text!r}, {np.extract(small, column.values)[0]:g} stands where a date "
+                "belongs. A date goes in quotes, as in time >= '2026-03-01', and a year does not"
             )
         return calendar.unix_time(column)
 

@@ -51,6 +51,8 @@ class Choice:
     where: Pick | None = None
     has_many_y: bool = False
     """Several were asked for, though a glob may have matched only one."""
+    time_unit: str | None = None
+    """That of the time of each row, where it is plain numbers and its cells or an option say."""
 
     @property
     def ys(self) -> tuple[Pick, ...]:
@@ -125,6 +127,7 @@ class Choice:
             tuple(map(each, self.factors)),
             self.where and each(self.where),
             self.has_many_y,
+            self.time_unit,
         )
 
     @property

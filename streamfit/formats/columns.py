@@ -16,7 +16,7 @@ from streamfit.formats.choice import Choice as Choice
 from streamfit.formats.choice import Pick as Pick
 from streamfit.formats.text.zones import find_zone
 from streamfit.options.reading import Reading
-from streamfit.time import is_time_name
+from streamfit.time import is_time_name, unit_in_name, unix_unit
 
 _MOST_LISTED = 60
 _FACTOR = re.compile(r"\s*C\s*\((.+)\)\s*", re.DOTALL)
@@ -94,9 +94,11 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
         shown = {position for pick in (*picks, *x, *ys) for position in pick.positions}
         others = (_pick(names, [position]) for position in range(len(names)) if position not in shown)
         labels += tuple((pick.name, pick) for pick in others)
-    if x and not x[0].term and request.time_unit and request.time is None:
+    if x and not x[0].term and unix_unit(request.time_unit) and request.time is None:
         x = (x[0]._replace(use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
-    return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y)
+    is_stopwatch = request.time is not None and heading.kind(named[-1][1].positions[0]) == "time"
+    unit = "s" if is_stopwatch else request.time_unit
+    return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y, unit)
 
 
 class _Finder:
@@ -154,7 +156,8 @@ class _Finder:
         with suppress(UsageError):
             zone = find_zone(heading.zones[first] or "UTC") if heading.zones else None
         kind = "time" if len(pick.positions) > 1 else heading.kind(first)
-        return Operand(pick, kind, request.time_unit if is_clock else None, zone)
+        unit = (request.time_unit if is_clock else None) or unit_in_name(pick.name)
+        return Operand(pick, kind, unix_unit(unit), zone)
 
     def _is_spread_time(self, wanted: str, pick: Pick) -> bool:
         """Date+Time and year+month+day are times, while a+b is a sum."""

@@ -5,13 +5,14 @@ It tells decoders which rows the filter keeps, works out the terms, and gives ea
 
 import numpy as np
 
+from streamfit._kernel.columns.min_max import extremes
 from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column
 from streamfit.expressions.term import Truth
 from streamfit.formats.choice import TIME, Choice, Pick
 from streamfit.formats.decoder import Decoded
 from streamfit.texts import Texts
-from streamfit.time import SECOND
+from streamfit.time import SECOND, settle_unit
 
 
 def sift(decoded: Decoded, choice: Choice) -> Truth | None:
@@ -39,13 +40,22 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
     named = {name: number(pick) for name, pick in choice.named}
     labels = {name: text(pick) for name, pick in choice.labels}
     factors = {pick.name: text(pick) for pick in choice.factors}
-    time = as_column(named.pop(TIME), "s") if TIME in named else None
+    time = _as_time(named.pop(TIME), choice) if TIME in named else None
     if time is None and arrival is not None:
         time = Column(np.full(len(y.values), arrival * SECOND), None, True)
     if time and not (x or factors):
         x, time = [time], None
     weight = choice.weight and number(choice.weight)
     return Batch(x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors)
+
+
+def _as_time(column: Column, choice: Choice) -> Column:
+    if column.is_time:
+        return column
+    low, high = extremes(column.values)
+    return as_column(
+        column, settle_unit(choice.named[-1][1].name, choice.time_unit, low, high) if low <= high else "s"
+    )
 
 
 def _operands(pick: Pick, decoded: Decoded, choice: Choice) -> list[Column | Texts]:

@@ -17,12 +17,13 @@ from streamfit.batch import Column
 from streamfit.errors import DataError
 from streamfit.formats.columns import Choice, Heading, Pick, choose
 from streamfit.formats.decoder import Decoded, Decoder, LineError, Tally
+from streamfit.formats.prepare import sift
 from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
 from streamfit.formats.text.cells import fill_numbers
 from streamfit.formats.text.zones import LocalClock
 from streamfit.options.reading import Reading
 from streamfit.texts import Texts, all_of
-from streamfit.time import NANOSECONDS, SECOND
+from streamfit.time import NANOSECONDS, SECOND, unix_unit
 
 Codes = NDArray[np.int32] | None
 _INLINE = 12  # bytes of a string that Arrow keeps in its view, padded with zeros
@@ -69,7 +70,12 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
     except UnicodeDecodeError:
         raise DataError(f"the {table.title} is damaged: a column's name is not text") from None
     choice = choose(
-        request, Heading([leaf.name for leaf in every], ["time" * _is_time(leaf.type) for leaf in every])
+        request,
+        Heading(
+            [leaf.name for leaf in every],
+            [_kind(leaf.type) for leaf in every],
+            zones=[getattr(leaf.type, "tz", None) for leaf in every],
+        ),
     )
     leaves = {position: every[position] for position in choice.positions}
     for leaf in leaves.values():
@@ -78,7 +84,7 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
 
     requests: list[Reading | bool] = []
     for place, pick in enumerate(choice.numbers):
-        unit = request.time_unit if place == choice.clock else None
+        unit = unix_unit(request.time_unit) if place == choice.clock else None
         kind = leaves[pick.positions[0]].type
         if len(pick.positions) > 1 or not _is_typed(kind):
             requests.append(replace(request, time_unit=unit))
@@ -112,15 +118,22 @@ class TableDecoder(Decoder):
     def feed(self, data: list[Any]) -> Iterator[Decoded]:
         arrays, tally = self._columns.unpack(data), self._tally
         codes = self._codes([arrays[pick.positions[0]] for pick in self._layout.choice.by])
-        labels = [_texts(arrays[pick.positions[0]]) for _, pick in self._layout.choice.labels]
+        labels = [_texts(arrays[pick.positions[0]]) for pick in self._layout.choice.label_places]
         decoded, bad, explain = self._assembler.assemble(self._columns.numbers(arrays, codes), codes, labels)
-        if bad is not None:
+        keep = None
+        if verdict := sift(decoded, self._layout.choice):
+            keep, bad = verdict.holds, None if bad is None else bad & ~verdict.fails
+        if bad is not None and bad.any():
             row = int(bad.argmax())
             error = LineError(self._name, tally.lines + 1 + row, explain(row), "row")
             if not self._layout.request.skip_bad:
                 raise error
             tally.count(Tally(bad=int(bad.sum()), first_bad=error))
-            decoded = decoded.take(~bad)
+            keep = ~bad if keep is None else keep & ~bad
+        if keep is not None:
+            rows = np.flatnonzero(keep)
+            tally.filtered += len(keep) - len(rows) - (0 if bad is None else int(np.count_nonzero(bad)))
+            decoded = decoded.take(rows)
         tally.lines += len(data[0])
         yield decoded
 
@@ -158,7 +171,7 @@ class _Columns:
     def __init__(self, request: Reading, leaves: dict[int, Leaf], choice: Choice) -> None:
         self._leaves = leaves
         self._picks = choice.numbers
-        self._unit, self._clock = request.time_unit, choice.clock
+        self._unit, self._clock = unix_unit(request.time_unit), choice.clock
         self._fills = fill_numbers(request.missing)
         self._clocks = [LocalClock(request.timezone) if request.timezone else None for _ in self._picks]
 
@@ -218,6 +231,12 @@ def _leaves(column: int, parents: tuple[str, ...], field: Any) -> Iterator[Leaf]
 
 def _member(structs: Any, name: str) -> Any:
     return structs.flatten()[structs.type.get_field_index(name)]
+
+
+def _kind(kind: Any) -> str:
+    if _is_time(kind):
+        return "time"
+    return "number" if _is_typed(kind) or types.is_decimal(kind) else "string"
 
 
 def _is_time(kind: Any) -> bool:
