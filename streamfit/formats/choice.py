@@ -1,9 +1,9 @@
 """The columns of one input that a request uses: the role of each, and what a decoder has to read for them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 from streamfit.errors import DataError
 from streamfit.expressions.term import Term
@@ -12,7 +12,8 @@ TIME = "time"
 """The name in `Choice.named` of the time of each row, which comes last there."""
 
 
-class Pick(NamedTuple):
+@dataclass(frozen=True)
+class Pick:
     """One wanted column. A time spread over several columns has several positions, counted from 0.
 
     One that is worked out from other columns has no position, but a term and its operands.
@@ -24,6 +25,9 @@ class Pick(NamedTuple):
     operands: tuple["Pick", ...] = ()
     use: str = ""
     """Sets apart the readings of one column that follow different rules."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.name, self.positions))
 
     @property
     def reads(self) -> Iterator[tuple["Pick", bool]]:
@@ -113,8 +117,8 @@ class Choice:
 
         def each(pick: Pick) -> Pick:
             if pick.term:
-                return pick._replace(operands=tuple(map(each, pick.operands)))
-            return change(pick)._replace(use=pick.use)
+                return replace(pick, operands=tuple(map(each, pick.operands)))
+            return replace(change(pick), use=pick.use)
 
         return Choice(
             tuple(map(each, self.x)),

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from streamfit.errors import UsageError
@@ -62,11 +63,11 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
     inner = [_factor(wanted, names) for wanted in request.x]
     x = tuple(finder.pick(w, may_join=True) for w, text in zip(request.x, inner, strict=True) if not text)
     factors = tuple(finder.pick(text, may_join=True) for text in inner if text)
-    weight = None if request.weight is None else finder.pick(request.weight)._replace(use="weight")
+    weight = None if request.weight is None else replace(finder.pick(request.weight), use="weight")
     by = tuple(find(wanted, names) for wanted in request.by)
     named = tuple((name, finder.pick(wanted)) for name, wanted in request.named)
     if request.time is not None:
-        named += ((TIME, find(request.time, names)._replace(use=TIME)),)
+        named += ((TIME, replace(find(request.time, names), use=TIME)),)
     labels = tuple((name, finder.pick(wanted)) for name, wanted in request.labels)
     where = None if request.where is None else finder.term(request.where, "filter")
     for pick in by:
@@ -95,7 +96,7 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
         others = (_pick(names, [position]) for position in range(len(names)) if position not in shown)
         labels += tuple((pick.name, pick) for pick in others)
     if x and not x[0].term and unix_unit(request.time_unit) and request.time is None:
-        x = (x[0]._replace(use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
+        x = (replace(x[0], use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
     is_stopwatch = request.time is not None and heading.kind(named[-1][1].positions[0]) == "time"
     unit = "s" if is_stopwatch else request.time_unit
     return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y, unit)
@@ -121,7 +122,7 @@ class _Finder:
         if len(found.positions) == 1 or (may_join and self._is_spread_time(wanted, found)):
             return found
         pieces = [f"`{piece.strip().replace('`', '``')}`" for piece in wanted.split("+")]
-        return self.term(" + ".join(pieces), "expression")._replace(name=wanted.strip())
+        return replace(self.term(" + ".join(pieces), "expression"), name=wanted.strip())
 
     def term(self, text: str, noun: str) -> Pick:
         zone = self._request.timezone
