@@ -39,6 +39,7 @@ class Syntax:
         for token in self._tokens:
             self._starts.append(len(source))
             kind = token.lastgroup if has_logic or token.lastgroup in ("number", "name") else None
+            kind = None if kind == "name" and "." in token[0] and not has_logic else kind
             word = signs.get(token[0].lower()) or _STAND_INS.get(kind or "", "?")
             source += f"{word} "
             depth += (word == "(") - (word == ")")

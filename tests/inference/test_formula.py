@@ -65,7 +65,7 @@ def test_zero_times_infinity_in_the_chain_rule_is_not_the_derivative(text):
     [
         ("__import__('os').getcwd()", "a=1", "makes no sense"),
         ("__import__(x)", "a=1", "not a function"),
-        ("a*x.real", "a=1", "from '.real'"),
+        ("a*x.real", "a=1", "from 'x.real'"),
         ("(lambda: x)()", "a=1", "makes no sense"),
         ("a*x if x else 0", "a=1", "an operator"),
         ("2x + a", "a=1", "an operator"),

@@ -1,5 +1,4 @@
 # cython: infer_types=True
-# distutils: extra_compile_args = --param=max-completely-peel-times=8 -finline-limit=2000
 """The line of every full window of rows in an array: the window's two stacks, sixteen side by side.
 
 Each lane has a front of `span` rows, whose last is the origin, and the next `span` rows as its back.
