@@ -10,12 +10,10 @@ from streamfit.options.solving import Curving
 from streamfit.options.writing import Writing
 
 
-@click.command(
+@o.command(
     "curve",
-    epilog=o.examples(
-        "streamfit curve tea.csv -x time -y temp --per minute --model exponential --plot tea.png",
-        "streamfit curve tea.csv --model 'a*exp(-x/tau)+c' --start a=50,tau=10,c=20",
-    ),
+    "streamfit curve tea.csv -x time -y temp --per minute --model exponential --plot tea.png",
+    "streamfit curve tea.csv --model 'a*exp(-x/tau)+c' --start a=50,tau=10,c=20",
 )
 @o.files
 @click.option(
@@ -28,7 +26,7 @@ from streamfit.options.writing import Writing
 @o.flags(Reading)
 @o.flags(Curving)
 @o.as_json
-@o.flags(Writing, without=["save"])
+@o.flags(Writing, without=["save", "update"])
 @o.flags(Running, "threads")
 def command(files: tuple[str, ...], start: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Fit a nonlinear model to files of any size.

@@ -1,7 +1,5 @@
 from typing import Any
 
-import click
-
 from streamfit.cli import options as o
 from streamfit.cli.output import report
 from streamfit.options.modelling import Modelling
@@ -11,12 +9,10 @@ from streamfit.options.solving import Solving
 from streamfit.options.writing import Writing
 
 
-@click.command(
+@o.command(
     "fit",
-    epilog=o.examples(
-        "streamfit fit tank.csv -x time -y level --per hour",
-        "streamfit fit 'logs/*.csv.gz' -x Date+Time -y temp --by sensor --json",
-    ),
+    "streamfit fit tank.csv -x time -y level --per hour",
+    "streamfit fit 'logs/*.csv.gz' -x Date+Time -y temp --by sensor --json",
 )
 @o.files
 @o.flags(Reading)

@@ -8,11 +8,11 @@ from streamfit.options.solving import Solving
 from streamfit.options.writing import Writing
 
 
-@click.command("show", epilog=o.examples("streamfit show tank.state --per day"))
+@o.command("show", "streamfit show tank.state --per day")
 @click.argument("state")
 @o.flags(Solving, "per", "level", "ridge", "se")
 @o.as_json
-@o.flags(Writing, "output", "sort", "top")
+@o.flags(Writing, "output", "sort", "top", "force")
 def command(state: str, as_json: bool, **options: Any) -> None:
     """Report the fit in saved state.
 

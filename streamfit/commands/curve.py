@@ -8,6 +8,7 @@ from typing import Any, Unpack, overload
 
 import numpy as np
 
+from streamfit.atomic import all_or_none
 from streamfit.batch import Batch, Column
 from streamfit.commands.listing import keyed_as_asked, listed
 from streamfit.engine.descent import SAMPLE, Search, refit_each
@@ -26,6 +27,7 @@ from streamfit.options.reading import Reading, ReadingKeywords
 from streamfit.options.running import Running
 from streamfit.options.solving import Curving, Solving
 from streamfit.options.writing import Writing
+from streamfit.outputs import check_outputs
 from streamfit.views.picture import check_target
 from streamfit.views.tables import check_suffix
 
@@ -42,6 +44,7 @@ class _Keywords(ReadingKeywords, total=False):
     sort: str | None
     top: int | None
     plot: Any
+    force: bool
     threads: int | None
     progress: bool
 
@@ -54,7 +57,7 @@ def curve(
 def curve(
     source: Any, model: str | Function, start: Start = None, *, by: ColumnNames, **options: Unpack[_Keywords]
 ) -> FitTable: ...
-@with_keywords(Reading, Curving, Writing, Running, without=("save", "scheduler", "client"))
+@with_keywords(Reading, Curving, Writing, Running, without=("save", "update", "scheduler", "client"))
 def curve(
     source: Any,
     model: str | Function,
@@ -72,20 +75,21 @@ def curve(
     """
     request, curving, writing, running = share_out({"by": by, **options}, Reading, Curving, Writing, Running)
     require(
-        writing.save is None and not running.is_remote, "a curve needs its rows: it has no state or cluster"
+        writing.save is writing.update is None and not running.is_remote,
+        "a curve needs its rows: it has no state or cluster",
     )
     names, make = curve_maker(model, start, len(request.x) or 1)
+    planned = plan(source, request)
+    check_outputs(planned.inputs, writing.force, fits=writing.output, picture=writing.plot)
     if writing.plot is not None:
         check_target(writing.plot)
-    planned = plan(source, request)
-    planned.check_output(writing.output)
     check_suffix(writing.output)
     require(
         not curving.per or any(planned.times),
         f"--per needs a time as x, but {planned.x_names[0]!r} holds plain numbers. "
         "If those are Unix times, give --time-unit",
     )
-    with Spill() as spill:
+    with all_or_none(), Spill() as spill:
         summed = sum_rows(
             planned, blank_model(planned, 1, Solving.of(level=curving.level)), running, spill.writer
         )

@@ -1,18 +1,21 @@
 """Reads a fit backwards, from y to x. Times are in Unix seconds."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamfit.batch import Column, Floats
 from streamfit.errors import DataError, NotALineError
+from streamfit.inference.season import periods
 from streamfit.time import SECOND
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
 
 _GRID = 2001
+_STEPS_A_WAVE, _MOST_STEPS, _MOST_CYCLES = 48, 50_000, 10**6
 _REACHES = (0, 1, 30)  # beyond the data, in multiples of their range
 
 
@@ -22,10 +25,12 @@ class Crossing(NamedTuple):
     high: float
 
 
-def crossing(fit: "Fit", y: float, kind: str) -> Crossing:
+def crossing(fit: "Fit", y: float, kind: str, after: float | None = None) -> Crossing:
     """Where the fit reaches y, and the x around it whose intervals of that kind hold y."""
-    if len(fit.names) > 1:
+    if len(fit.inputs) > 1 or fit.design.factors:
         raise NotALineError("only a fit in one x can be solved for x")
+    if fit.design.waves:
+        return _seasonal(fit, y, kind, fit.ranges[0][1] if after is None else after)
     if fit.centre is None:
         return _searched(fit, y, kind)
     # For a line that has a closed form, Fieller's.
@@ -40,11 +45,51 @@ def crossing(fit: "Fit", y: float, kind: str) -> Crossing:
     return Crossing(centre.x + run, centre.x + (run - reach) / firmness, centre.x + (run + reach) / firmness)
 
 
+def _column(fit: "Fit", x: Floats) -> Column:
+    return Column(x * SECOND, None, True) if fit.times[0] else Column(x)
+
+
+def _seasonal(fit: "Fit", y: float, kind: str, after: float) -> Crossing:
+    """The first time from `after` at which the curve, with its peaks, is at y; and the same of its band."""
+    shortest, longest = (period / fit.design.unit for period in periods(fit.names))
+    cycle = np.linspace(0, longest, int(min(_STEPS_A_WAVE * longest / shortest, _MOST_STEPS)) + 1)
+    side = math.copysign(1, y - fit.predict(_column(fit, np.array([after])))[0])
+
+    def first(edge: int) -> float:
+        """Where the middle (0), the nearer edge (1) or the farther edge (-1) first gets to y."""
+
+        def reached(x: Floats) -> "np.ndarray[tuple[int, ...], np.dtype[np.intp]]":
+            at = _column(fit, x)
+            curve = fit.interval(at, kind)[int(edge * side > 0)] if edge else fit.predict(at)
+            return np.flatnonzero(side * (curve - y) >= 0)
+
+        # Peaks rise or fall steadily, so the first cycle that gets there is found by doubling and halving.
+        short, enough = -1, 0
+        while not len(reached(after + enough * longest + cycle)):
+            if enough > _MOST_CYCLES:
+                return math.inf
+            short, enough = enough, 4 * enough + 1
+        while enough - short > 1:
+            middle = (short + enough) // 2
+            short, enough = (
+                (short, middle) if len(reached(after + middle * longest + cycle)) else (middle, enough)
+            )
+        grid = after + enough * longest + cycle
+        for _ in range(4):
+            place = min(reached(grid), default=len(grid) - 1)
+            grid = np.linspace(grid[max(place - 1, 0)], grid[place], 100)
+        return float(grid[-1])
+
+    x = first(0)
+    if math.isinf(x):
+        return Crossing(math.nan, math.nan, math.nan)
+    return Crossing(x, first(1), first(-1)) if fit.residual_std >= 0 else Crossing(x, math.nan, math.nan)
+
+
 def _searched(fit: "Fit", y: float, kind: str) -> Crossing:
     """The crossing among the data, or else the one nearest to them."""
 
-    def column(x: Floats) -> Column:
-        return Column(x * SECOND, None, True) if fit.times[0] else Column(x)
+    column = partial(_column, fit)
 
     def is_above(x: Floats) -> Floats:
         return np.asarray(np.sign(fit.predict(column(x)) - y))

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from streamfit.arrays import as_column, features_of, is_one_row, sized
+from streamfit.arrays import as_column, is_scalar, sized
 from streamfit.batch import Column, Floats
-from streamfit.errors import NotALineError, UsageError
+from streamfit.errors import KindError, NotALineError, UsageError
 from streamfit.inference.crossing import Crossing, crossing
+from streamfit.inference.design import Design, design_of
 from streamfit.inference.figures import Figures, Subject
+from streamfit.inference.inputs import inputs_of
 from streamfit.inference.terms import FIGURES, Term, Terms, critical_t, p_of_f
 from streamfit.time import NANOSECONDS, SECOND, SECONDS_PER
 from streamfit.views.report import as_html, as_text
@@ -115,7 +117,44 @@ class Fit:
 
     @property
     def has_intercept(self) -> bool:
-        return self.subject.solving.intercept and self.method != "curve"
+        """Whether the first term is one."""
+        return self.subject.solving.intercept and self.method != "curve" and "absorbed" not in self.details
+
+    @cached_property
+    def design(self) -> Design:
+        units = tuple(1.0 if is_time else None for is_time in self.times)
+        return design_of(self.names, self.subject.provenance.levels, units)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that `predict` takes. Those of seasons and levels in `names` are made from them."""
+        return (*self.design.numbers, *self.design.factors)
+
+    @property
+    def has_slope(self) -> bool:
+        """Whether this is a straight line in one x, with or without seasons."""
+        design = self.design
+        return self.is_line or (len(self.names) - len(design.waves) == 1 and bool(design.waves))
+
+    @property
+    def slope_term(self) -> Term:
+        self._require_slope()
+        return cast(Term, self.terms[int(self.has_intercept)])
+
+    @property
+    def rate_term(self) -> Term | None:
+        """The term of a straight line's x, or of the time among several x."""
+        place = 0 if self.has_slope else self.design.clock
+        is_straight = place is not None and self.degree == 1 and self.method != "curve"
+        return self.terms[self.has_intercept + (place or 0)] if is_straight else None
+
+    def units_per(self, per: str | None) -> float:
+        """What turns the time's coefficient into a rate per that much time."""
+        return SECONDS_PER[per or "second"] / self.design.unit
+
+    def _require_slope(self) -> None:
+        if not self.has_slope:
+            raise NotALineError("this fit is no straight line in one x; read its terms")
 
     @cached_property
     def terms(self) -> Terms:
@@ -139,25 +178,24 @@ class Fit:
     @property
     def slope(self) -> float:
         """With time as x, per second."""
-        if not self.is_line:
-            raise NotALineError("this fit is no straight line in one x; read its terms")
-        return cast(float, self.figures.estimates[-1])
+        self._require_slope()
+        return cast(float, self.figures.estimates[self.has_intercept])
 
     @property
     def intercept(self) -> float:
-        if self.method == "curve":
+        if self.method == "curve" or "absorbed" in self.details:
             return math.nan
         return cast(float, self.figures.estimates[0]) if self.has_intercept else 0.0
 
     @property
     def rate(self) -> float:
-        """The slope per `per`."""
-        return self.slope * SECONDS_PER[self.per or "second"]
+        """The slope, or among several x the time's coefficient, per `per`."""
+        return (self.rate_term or self.slope_term).estimate * self.units_per(self.per)
 
     @property
     def rate_interval(self) -> tuple[float, float]:
-        slope, unit = self.terms[-1], SECONDS_PER[self.per or "second"]
-        return (slope.low * unit, slope.high * unit) if self.is_line else (math.nan, math.nan)
+        term, scale = self.rate_term, self.units_per(self.per)
+        return (term.low * scale, term.high * scale) if term else (math.nan, math.nan)
 
     @property
     def f_p(self) -> float:
@@ -196,13 +234,19 @@ class Fit:
         low, high = values - reach, values + reach
         return (float(low[0]), float(high[0])) if is_one else (low, high)
 
-    def solve(self, y: float, kind: str = "mean") -> Crossing:
-        """Where the fit reaches y, and the x around it whose intervals of that kind hold y.
+    def solve(self, y: Any, kind: str = "mean", after: float | None = None) -> Crossing:
+        """Where the fit reaches y, and the x around it whose intervals of that kind hold y; arrays for many.
 
+        With a season it is the first crossing from `after`, or else from the last reading.
         Times are numbers in the model's `time_unit`, else in Unix seconds.
         """
         unit = SECOND / NANOSECONDS[self.time_unit] if self.time_unit and self.times[0] else 1.0
-        return Crossing(*(x * unit for x in crossing(self, y, kind)))
+        targets = as_column([y] if is_scalar(y) else sized(y))
+        if targets.is_time:
+            raise KindError(f"{self.target} is a number, not a time")
+        after = None if after is None else after / unit
+        found = [[x * unit for x in crossing(self, one, kind, after)] for one in targets.values.tolist()]
+        return Crossing(*(found[0] if is_scalar(y) else np.reshape(found, (-1, 3)).T))
 
     def _scatter(self, kind: str) -> float:
         if kind not in ("prediction", "mean"):
@@ -210,14 +254,16 @@ class Fit:
         return self.residual_std * self.residual_std if kind == "prediction" else 0.0
 
     def _columns(self, x: Any) -> tuple[list[Column], bool]:
-        is_one = not isinstance(x, Column) and is_one_row(x, len(self.names))
-        if isinstance(x, dict):
-            x = [x[name] for name in self.names]
-        elif is_one and hasattr(x, "ndim"):
-            x = x[()]
-        columns = features_of([x] if is_one else sized(x), self.names)
+        """The model's columns, from the user's or from themselves, and whether those were a single row."""
+        design = self.design
+        is_made = isinstance(x, list) and len(x) == len(self.names) and isinstance(x[0], Column)
+        numbers, labels, is_one = (x, [], False) if is_made else inputs_of(x, design.numbers, design.factors)
         units = [(self.time_unit or "s") if is_time else None for is_time in self.times]
-        return [as_column(column, unit) for column, unit in zip(columns, units, strict=True)], is_one
+        columns = [as_column(column, unit) for column, unit in zip(numbers, units, strict=False)]
+        for name, column, unit in zip(self.names, columns, units, strict=False):
+            if column.is_time and not unit and self.n:
+                raise KindError(f"the fit was made on plain numbers, but {name!r} holds times")
+        return columns if is_made else design.expanded(columns, labels), is_one
 
     def to_dict(self) -> dict[str, Any]:
         """A record that strict JSON can hold: what is undefined or infinite is None."""
@@ -227,7 +273,7 @@ class Fit:
             "n": self.n,
             "missing": self.missing,
             "bad": self.bad,
-            "slope": _finite(self.slope) if self.is_line else None,
+            "slope": _finite(self.slope) if self.has_slope else None,
             **_figures(self, _FIGURES),
             "level": self.level,
             "method": self.method,
@@ -235,7 +281,7 @@ class Fit:
             "terms": [{"name": term.name, **_figures(term, FIGURES)} for term in self.terms],
         }
         if self.per:
-            rate, (low, high) = self.rate if self.is_line else math.nan, self.rate_interval
+            rate, (low, high) = self.rate if self.rate_term else math.nan, self.rate_interval
             record.update(rate=_finite(rate), rate_low=_finite(low), rate_high=_finite(high), per=self.per)
         record.update({name: _finite(value) for name, value in self.details.items()})
         hints = self.subject.provenance.hints

@@ -7,7 +7,7 @@ from typing import Any
 from streamfit.errors import StateError
 from streamfit.options.reading import Reading
 
-_COUNTS = ("bad", "messages")
+_COUNTS = ("bad", "messages", "filtered")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,13 @@ class Provenance:
     hints: tuple[str, ...] = ()
     request: Reading = field(default_factory=Reading)
     """How cells were read."""
+    filtered: int = 0
+    levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each `C(column)` with its levels, sorted. Sums have a column for every level."""
+    absorbed: bool = False
+    """Whether the last column of `by`, but for that of y, holds levels with only an intercept each."""
+    has_y_key: bool = False
+    """Whether the last column of `by` says which y the sums are of."""
     other: Mapping[str, Any] = field(default_factory=dict)
     """Anything that JSON can hold, such as the rest of a watch's state."""
 
@@ -33,6 +40,8 @@ class Provenance:
             raise StateError(
                 f"cannot merge models that differ in their groups: {list(self.by)} and {list(later.by)}"
             )
+        if self.by and later.by and (self.absorbed, self.has_y_key) != (later.absorbed, later.has_y_key):
+            raise StateError(f"cannot merge models in which {self.by[-1]!r} has different roles")
         counts = {name: getattr(self, name) + getattr(later, name) for name in _COUNTS}
         return Provenance.from_saved(later.saved() | self.saved() | counts)
 
@@ -46,6 +55,8 @@ class Provenance:
         request = Reading.of(**other.pop("request", {}))
         known: dict[str, Any] = {name: int(other.pop(name, 0)) for name in _COUNTS}
         known |= {name: tuple(other.pop(name, ())) for name in ("by", "understood", "hints")}
+        known |= {name: bool(other.pop(name, False)) for name in ("absorbed", "has_y_key")}
+        known["levels"] = tuple((name, tuple(levels)) for name, levels in other.pop("levels", ()))
         return cls(**known, request=request, other=other) if saved else UNKNOWN
 
 

@@ -8,6 +8,8 @@ from streamfit.options.base import Options, as_given, option, require, whole
 
 @dataclass(frozen=True)
 class Running(Options):
+    heading = "Running"
+
     threads: int | None = option(None, whole, "Threads that read.  [default: one a core]", "N")
     scheduler: str | None = option(None, str, "Read on the workers of this Dask scheduler.", "ADDRESS")
     client: Any = option(None, as_given)

@@ -18,10 +18,14 @@ _LAGS_HELP = "For --se hac: how many rows apart errors may depend.  [default: 4(
 
 @dataclass(frozen=True)
 class Solving(Options):
+    heading = "Model"
+
     per: str | None = option(
         None, str, "Also give the slope as a rate per this much time.", choices=SECONDS_PER
     )
-    level: float = option(0.95, float, "The confidence level of intervals.  [default: 0.95]", "P")
+    level: float = option(
+        0.95, float, "The confidence level of intervals.  [default: 0.95]", "P", group="Errors"
+    )
     intercept: bool = option(True, bool, "Fit through the origin.", flags=("--no-intercept",))
     ridge: float = option(0.0, float, "Shrink all terms but the intercept.", "PENALTY")
     method: str = option(
@@ -29,12 +33,17 @@ class Solving(Options):
         str,
         "Ordinary least squares, or deming or york where x has errors too.  [default: ols]",
         choices=("ols", "deming", "york"),
+        group="Method",
     )
     error_ratio: float | None = option(
-        None, float, "For --method deming: var(y error) / var(x error).  [default: 1]", "RATIO"
+        None,
+        float,
+        "For --method deming: var(y error) / var(x error).  [default: 1]",
+        "RATIO",
+        group="Method",
     )
-    se: str = option("auto", str, _SE_HELP, choices=ERRORS)
-    lags: int | None = option(None, whole, _LAGS_HELP, "L")
+    se: str = option("auto", str, _SE_HELP, choices=ERRORS, group="Errors")
+    lags: int | None = option(None, whole, _LAGS_HELP, "L", group="Errors")
 
     def __post_init__(self) -> None:
         ratio = self.error_ratio
@@ -68,6 +77,8 @@ class SolvingKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Curving(Options):
+    heading = "Model"
+
     per: str | None = option(
         None,
         str,

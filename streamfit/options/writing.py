@@ -9,6 +9,8 @@ from streamfit.options.base import Options, Path, as_given, option, require, who
 
 @dataclass(frozen=True)
 class Writing(Options):
+    heading = "Output"
+
     output: str | None = option(
         None, os.fspath, "Write the fits as a table, .csv or .parquet.", "FILE", flags=("-o", "--output")
     )
@@ -16,6 +18,8 @@ class Writing(Options):
     top: int | None = option(None, whole, "Keep only the first so many groups.", "N")
     plot: Any = option(None, as_given, "Draw the data and the fit, as .png, .svg or .pdf.", "PICTURE")
     save: str | None = option(None, os.fspath, "Save the sums, for show, merge and predict.", "STATE")
+    update: str | None = option(None, os.fspath, "Add the rows that this state has not yet counted.", "STATE")
+    force: bool = option(False, bool, "Let an output replace a file of another kind.")
 
     def __post_init__(self) -> None:
         require(self.top is None or self.top > 0, "top must be at least 1")
@@ -27,3 +31,5 @@ class WritingKeywords(TypedDict, total=False):
     top: int | None
     plot: Any
     save: Path | None
+    update: Path | None
+    force: bool
