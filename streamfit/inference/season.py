@@ -53,7 +53,7 @@ def season_columns(names: Sequence[str], time: Column, unit: float = 1.0) -> lis
     """`unit` is the seconds in one unit of a time that is plain numbers. Every cycle begins at time zero."""
     wanted = [wave for wave in map(wave_of, names) if wave]
     values = np.ascontiguousarray(time.values, np.float64)
-    low = None if time.low is None else np.ascontiguousarray(time.low)
+    low = values[:0] if time.low is None else np.ascontiguousarray(time.low)
     tables = {}
     for wave in sorted(wanted, key=lambda wave: -wave.harmonic):
         if wave.season not in tables:

@@ -32,9 +32,9 @@ def _snapped(value: double) -> double:
 def waves(
     times: cython.const[double][::1], low: cython.const[double][::1], period: double, table: double[:, ::1]
 ) -> None:
-    """Fills the table's rows with the sine and the cosine of each harmonic in turn. `low` may be None."""
+    """Fills the table's rows with the sine and the cosine of each harmonic in turn. `low` may be empty."""
     size: Py_ssize_t = times.shape[0]
-    has_low: cython.bint = low is not None
+    has_low: cython.bint = low.shape[0] > 0
     if table.shape[1] != size or table.shape[0] < 2 or (has_low and low.shape[0] != size):
         raise ValueError("the table does not fit the times")
     if not size:
