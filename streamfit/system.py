@@ -1,6 +1,7 @@
 """All that has to differ between Linux, macOS and Windows."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -95,6 +96,14 @@ def is_reader_gone(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError) or (
         WINDOWS and error.errno == errno.EINVAL and error.filename is None
     )
+
+
+def use_utf8_output() -> None:
+    """Redirected output on Windows gets the bytes that it would elsewhere, not a code page and CR LF."""
+    for stream in (sys.stdout, sys.stderr):
+        if WINDOWS and isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            encoding = None if os.environ.get("PYTHONIOENCODING") else "utf-8"
+            stream.reconfigure(encoding=encoding, errors=stream.errors, newline="\n")
 
 
 def allow_open_files(wanted: int) -> None:

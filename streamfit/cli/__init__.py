@@ -1,87 +1,43 @@
-"""The command line: options and wiring. Each command has a module, which imports its work when it runs."""
+"""The command line. `main` sets up the process, which no import may do, and only then loads the commands."""
 
+import gc
 import io
 import os
 import signal
 import sys
-from importlib import import_module
 from typing import Any
 
-import click
-
-from streamfit import __version__, system
-from streamfit.cli.options import examples
-from streamfit.errors import StreamfitError, UsageError
-from streamfit.terminal import printable
-
-COMMANDS: list[str] = [
-    "fit",
-    "watch",
-    "rolling",
-    "curve",
-    "predict",
-    "merge",
-    "show",
-]
-
-
-class _Failure(click.ClickException):
-    def __init__(self, message: object) -> None:
-        super().__init__("\n".join(map(printable, str(message).split("\n"))))
-
-
-class _WrongCall(_Failure):
-    exit_code = 2
-
-
-class _Commands(click.Group):
-    """Loads a command when it is asked for, and turns its errors into a message and an exit code."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return COMMANDS
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"streamfit.cli.{cmd_name}").command if cmd_name in COMMANDS else None
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except StreamfitError as error:
-            raise (_WrongCall if isinstance(error, UsageError) else _Failure)(error) from error
-        except KeyboardInterrupt:
-            system.end_by(signal.SIGINT)
-        except OSError as error:
-            if system.is_reader_gone(error):
-                system.end_for_lack_of_reader()
-            reason = error.strerror or error
-            raise _Failure(f"{error.filename}: {reason}" if error.filename else reason) from error
-        except MemoryError as error:
-            raise _Failure("out of memory") from error
-
-
-@click.group(
-    "streamfit",
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples("streamfit fit tank.csv -x time -y level --per hour", "streamfit fit --help"),
-)
-@click.version_option(__version__, prog_name="streamfit")
-def commands() -> None:
-    """Exact least squares for live sensors and for files too big for memory."""
+from streamfit import system
+from streamfit.cli.interrupts import lose_no_interrupt
 
 
 def main() -> None:
+    lose_no_interrupt()
+    # Imports make tens of thousands of objects that last to the end, and searching them for cycles is slow.
+    gc.set_threshold(50_000)
     # BLAS starts a spinning thread for each core on import, which only slows the threads that read.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow locale must not cost the user the report
         sys.stdout.reconfigure(errors="replace")
+    system.use_utf8_output()
     try:
-        commands(prog_name="streamfit")
+        from streamfit.cli.group import commands
+
+        # Patterns are ours to expand. On Windows click would, and also ~ and %NAME%, in every argument.
+        commands(prog_name="streamfit", windows_expand_args=False)
+    except KeyboardInterrupt:
+        system.end_by(signal.SIGINT)
     finally:
+        gc.freeze()
         try:
             sys.stdout.flush()
         except OSError:  # already reported; Python would complain again on its way out
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("commands", "COMMANDS"):
+        raise AttributeError(f"module 'streamfit.cli' has no attribute {name!r}")
+    from streamfit.cli import group
+
+    return getattr(group, name)
