@@ -4,6 +4,7 @@ Example: python scripts/benchmark.py arrays csv --scale 0.1
 """
 
 import argparse
+import compileall
 import importlib
 import pkgutil
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks.harness import CASES, Bench
+
+import streamfit
 
 
 def main() -> int:
@@ -30,6 +33,8 @@ def main() -> int:
         print(*named, sep="\n")
         return 0
 
+    # An installed package has its bytecode, as the peers do. A checkout may not.
+    compileall.compile_dir(Path(streamfit.__file__).parent, quiet=1)
     chosen = [case for name, case in named.items() if any(word in name for word in options.words or [""])]
     print("| Work | streamfit | Fastest peer | Ratio | Target | |\n|---|---|---|---|---|---|", flush=True)
     # Each case has a process of its own, since one can leave the heap or the environment slow for the next.
