@@ -174,6 +174,9 @@ class ModelBase(Model):
             ours, theirs = getattr(self.spec, field), getattr(other.spec, field)
             if ours != theirs:
                 raise StateError(f"cannot merge models that differ in {aspect}: {ours!r} and {theirs!r}")
+        if self.spec.x_unit and other.spec.x_unit not in (None, self.spec.x_unit):
+            units = f"{self.spec.x_unit!r} and {other.spec.x_unit!r}"
+            raise StateError(f"cannot merge models that differ in time unit: {units}")
         if self._settled and other._settled and self.times != other.times:
             raise StateError("cannot merge models that differ in time unit: x is a time in only one of them")
 

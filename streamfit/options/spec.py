@@ -7,7 +7,7 @@ from numbers import Integral
 
 from streamfit.errors import UsageError
 from streamfit.limits import MAX_DEGREE, MAX_FEATURES
-from streamfit.time import NANOSECONDS
+from streamfit.time import NANOSECONDS, UNIX_UNITS
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ class Spec:
     span: float = 0.0
     """A window's length or a half-life: in nanoseconds if `timed`, else in rows."""
     timed: bool = False
+    x_unit: str | None = None
+    """The unit of time that the plain numbers of the x at `clock` count. The slope stays per that unit."""
+    clock: int = 0
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_FEATURES:
@@ -29,8 +32,13 @@ class Spec:
             raise UsageError(f"the degree must be a whole number from 1 to {MAX_DEGREE}, not {self.degree!r}")
         if self.degree > 1 and len(self.names) != 1:
             raise UsageError("a polynomial takes one x")
-        if self.time_unit is not None and self.time_unit not in NANOSECONDS:
-            raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {self.time_unit!r}")
+        for unit in (self.time_unit, self.x_unit):
+            if unit is not None and unit not in NANOSECONDS:
+                raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {unit!r}")
+        if self.x_unit is None and self.time_unit not in UNIX_UNITS:
+            object.__setattr__(self, "x_unit", self.time_unit)
+        if self.clock and not 0 < self.clock < len(self.names):
+            raise UsageError(f"there is no x at position {self.clock}")
 
 
 # Making a model should not take longer than a small fit.

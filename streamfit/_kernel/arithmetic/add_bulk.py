@@ -1,5 +1,4 @@
 # cython: infer_types=True
-# distutils: extra_compile_args = --param=max-completely-peel-times=8 -finline-limit=2000 -fno-wrapv
 """Adds many rows to a record, in cache-sized blocks and loops that the compiler vectorises.
 
 The compiler options keep GCC from unrolling the loops over lanes before it has vectorised them.

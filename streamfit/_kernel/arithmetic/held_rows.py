@@ -1,5 +1,4 @@
 # cython: infer_types=True
-# distutils: extra_compile_args = -finline-limit=2000 -fno-wrapv
 """Columns held for a compiled loop, and the one rule for which rows count."""
 
 from __future__ import annotations

@@ -1,5 +1,4 @@
 # cython: infer_types=True
-# distutils: extra_compile_args = --param=max-completely-peeled-insns=2000 -finline-limit=2000 -fno-wrapv
 """The record of running sums, and the three operations that change it: add, merge and scale.
 
 The origin is always a row of the record whose weight is near the greatest, so the sums about it are

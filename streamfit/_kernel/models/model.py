@@ -50,7 +50,7 @@ from streamfit._kernel.columns.exact_integers import widen
 from streamfit.batch import Batch, Column, Floats
 from streamfit.errors import KindError, NotALineError, SpreadError, UsageError
 from streamfit.options import provenance, solving
-from streamfit.time import NANOSECONDS, SECOND, check_seconds
+from streamfit.time import NANOSECONDS, SECOND, UNIX_UNITS, check_seconds
 
 MAX_UNITLESS_TIME = cython.declare(double, limits.MAX_UNITLESS_TIME)
 PLAIN = cython.declare(object, solving.PLAIN)
@@ -84,7 +84,7 @@ class Model:
         self.spec = spec
         self.solving, self.provenance = PLAIN, UNKNOWN
         self.shape = shape_of(len(spec.names), spec.degree)
-        self.unit = NANOSECONDS.get(spec.time_unit, 0)
+        self.unit = NANOSECONDS.get(spec.time_unit or spec.x_unit, 0)
         self._expect((False,) * len(spec.names))
         self.setup()
 
@@ -240,8 +240,9 @@ class Model:
         return x.tolist() if getattr(getattr(x, "dtype", None), "kind", "") == "f" else list(x)
 
     def _begin(self, has_t: bint) -> None:
-        """Without `t`, a time unit says that the first feature is a time."""
-        self._expect(tuple([j == 0 and self.unit != 0 and not has_t for j in range(self.shape.inputs - 1)]))
+        """Without `t`, a unit of Unix time says that the first feature is a time."""
+        is_time: bint = self.unit != 0 and not has_t and self.spec.time_unit in UNIX_UNITS
+        self._expect(tuple([j == 0 and is_time for j in range(self.shape.inputs - 1)]))
 
     def update(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
         """update($self, x, y, w=1.0, t=None)\n--\n\nAdds one row. With several features x is a sequence."""
@@ -278,9 +279,9 @@ class Model:
         return self.raise_if_failed() if self.failed else 0
 
     def _time_column(self) -> int:
-        if not self.x_is_time and self.shape.inputs != 2:
+        if not (self.x_is_time or self.shape.inputs == 2 or self.spec.x_unit):
             raise UsageError("a duration needs the time of each row: give t=")
-        return self.times.index(True) if self.x_is_time else 0
+        return self.times.index(True) if self.x_is_time else int(self.spec.clock)
 
     def _features_of(self, columns: Any) -> list[Column]:
         if len(columns) != self.shape.inputs - 1:

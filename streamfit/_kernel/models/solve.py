@@ -366,6 +366,19 @@ class Solution:
                 cells[j, k] = scaled(self.factor.cells[at(j, k, self.shape.width)], cells[j, j]).hi
         return matrix if self.intercept else matrix[1:, 1:]
 
+    def basis(self) -> tuple[Floats, float, Floats]:
+        """The origin of each x and of y as two halves, the factor on a polynomial's x, and each term's recipe."""
+        recipe = cython.declare(Pair[MAX_WIDTH])
+        origin: Pairs = origin_of(self.record)
+        recipes = np.empty((self.terms, self.terms))
+        cells: double[:, ::1] = recipes
+        for j in range(self.terms):
+            self.recipe(j, recipe)
+            for k in range(self.terms):
+                cells[j, k] = recipe[k].hi
+        halves = np.array([(origin[j].hi, origin[j].lo) for j in range(self.shape.inputs)])
+        return halves, self.shape.shrink, recipes if self.intercept else recipes[1:, 1:]
+
     def evaluate(self, x: Sequence[Column], variance: bint) -> tuple[Floats, Floats | None]:
         """The fitted values and, if asked, their variances. NaN where an x is missing."""
         columns: list[Any] = self.model._features_of(x)
