@@ -1,6 +1,7 @@
 """URLs of live sources. `urllib` will not do: in an MQTT topic, `#` is a wildcard."""
 
 import re
+import socket
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -10,7 +11,7 @@ _NETWORK = re.compile(
     r"(?:(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@)?"
     r"(?P<host>\[[^\]/]+\]|[^:/@]*)(?::(?P<port>[0-9]{1,5}))?(?:/(?P<path>.*))?"
 )
-_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "http": 8086}
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,17 @@ class Address:
         if not found:
             raise UsageError(f"{url.rpartition('@')[2]} is not a URL such as tcp://:9000")
         scheme = scheme.lower()
+        if scheme == "unix" and not hasattr(socket, "AF_UNIX"):
+            raise UsageError("this system has no Unix sockets: use tcp://")
         if scheme in ("unix", "serial"):
             if not rest:
-                raise UsageError(f"{url} needs a path, as in unix:///run/feed.sock or serial:///dev/ttyUSB0")
+                raise UsageError(
+                    f"{url} needs a path, as in unix:///run/feed, serial:///dev/ttyUSB0 or serial://COM3"
+                )
             return cls(url, scheme, path=rest)
         name = f"{scheme}://{rest.rpartition('@')[2]}"
+        if scheme.startswith("http"):
+            name = name.partition("?")[0]
         parts = _NETWORK.fullmatch(rest)
         # An @ after a / may be the end of a password, whose first part must not be taken for a host.
         if not parts or int(parts["port"] or 0) > 65535 or "@" in (parts["path"] or ""):

@@ -1,135 +1,208 @@
-"""A file read from its start, and on through growth, rotation and truncation.
+"""A path followed through growth, rotation and truncation, also while we were not running.
 
-The file is known by its content: the first bytes and those just before the place reached. An inode number
-would miss a truncation that has been overtaken by new lines, and is reused after a deletion.
+Each line is read once, or a gap is reported.
 """
 
+import math
 import os
-import stat
-from zlib import crc32
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from streamfit.errors import FileError
+from streamfit.sources.live.growing import GrowingFile
 from streamfit.sources.live.hub import Channel, Hub, Source
-from streamfit.sources.live.lines import Lines, end_of_lines, with_line_feeds
 
-SAMPLE = 1024
+KEPT_OPEN = 2
+"""Rotated files that are still read, for a writer that has not moved on."""
+
+
+class _Rotated(NamedTuple):
+    age: tuple[float, float]
+    """Sorts the oldest first."""
+    path: str
+    inode: int
+
+    @property
+    def style(self) -> str:
+        return re.sub(r"\d+", "0", self.path)
 
 
 class FollowedFile(Source):
     def __init__(self, path: str, hub: Hub) -> None:
         self._path, self._hub = path, hub
         self._key = f"file {os.path.abspath(path)}"
-        self._lines = Lines(Channel(path, local=True), hub)
-        self._descriptor = -1
-        self._position = self._checksum = self._backlog_end = 0
-        self._problem = ""
+        others = [key.removeprefix("file ") for key in hub.claimed if key.startswith("file ")]
+        self.ended = any(_is_same(path, other) for other in others)  # named twice
+        hub.claimed.add(self._key)
+        self._file = self._new_file()
+        self._earlier: list[GrowingFile] = []
+        self._age = (math.inf, math.inf)
+        """Files that were rotated away and are younger than this have not been read."""
 
     def start(self) -> None:
-        if mark := self._hub.marks.get(self._key):
-            self._position, self._checksum = mark["position"], mark["checksum"]
-            self._lines.tail, self._lines.skipping = mark["tail"].encode("latin-1"), mark["skipping"]
-            self._lines.channel.header = mark["header"].encode("latin-1")
-            self._lines.channel.date_order = mark["date_order"]
+        if self.ended:
+            return
         try:
-            self._descriptor = self._open()
-            if not self._is_continued_by(self._descriptor):
-                self._report_gap()
-            self._backlog_end = os.fstat(self._descriptor).st_size
+            self._resume()
+            self._move_on(backlog=True)
         except FileNotFoundError:
             self._complain("it does not exist yet")
         except OSError as error:
             raise FileError(f"cannot read {self._path}: {error.strerror}") from error
 
     def poll(self) -> bool:
+        if self.ended:
+            return False
         try:
-            busy = (self._descriptor >= 0 and self._read()) or self._move_to_successor()
+            busy = any(file.read() for file in (*self._earlier, self._file)) or self._move_on(backlog=False)
         except FileNotFoundError:
+            self.lost = self.lost or f"waiting for {self._path}: it does not exist"
             return False
         except OSError as error:
             self._complain(str(error.strerror))
             return False
-        self._problem = ""
+        self.lost = None
         return busy
 
     def mark(self) -> None:
-        self._hub.set_mark(
-            self._key,
-            {
-                "position": self._position,
-                "checksum": self._checksum,
-                "tail": self._lines.tail.decode("latin-1"),
-                "skipping": self._lines.skipping,
-                "header": self._lines.channel.header.decode("latin-1"),
-                "date_order": self._lines.channel.date_order,
-            },
-        )
+        if not self.ended:
+            age = None if math.isinf(self._age[0]) else [self._age[0], min(self._age[1], 1e300)]
+            earlier = [file.mark() for file in self._earlier]
+            self._hub.set_mark(self._key, self._file.mark() | {"age": age, "earlier": earlier})
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
+        for file in (*self._earlier, self._file):
+            file.close()
 
-    def _open(self) -> int:
-        descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.close(descriptor)
-            raise OSError(0, f"it is not a file (for a serial port, write serial://{self._path})")
-        return descriptor
+    def _new_file(self, mark: dict[str, Any] | None = None) -> GrowingFile:
+        channel = Channel(self._path, local=True)
+        channel.is_rationed = True
+        return GrowingFile(channel, self._hub, mark)
 
-    def _read(self) -> bool:
-        backlog = self._position < self._backlog_end
-        size = min(self._hub.share, self._backlog_end - self._position) if backlog else self._hub.share
-        data = os.pread(self._descriptor, size, self._position)
-        # Checked after the read, so that the data cannot be from after a truncation.
-        first, last = self._ends(self._descriptor)
-        if crc32(first + last) != self._checksum:
-            self._report_gap()
-            return True
-        if not data:
+    def _resume(self) -> None:
+        mark = self._hub.marks.get(self._key) or self._take_over()
+        if not mark:
+            return
+        self._file, self._age = self._new_file(mark), tuple(mark.get("age") or self._age)
+        self._earlier = [self._new_file(earlier) for earlier in mark.get("earlier", ())]
+        rotated = self._rotated()
+        for file in (*self._earlier, self._file):
+            # Its number goes first, since a new file may begin with the same header.
+            places = [one.path for one in rotated if one.inode == file.inode]
+            _find(file, places + [self._path] * (file is self._file))
+
+    def _take_over(self) -> dict[str, Any] | None:
+        """The mark that this file left under another path, as before its folder was renamed."""
+        hub = self._hub
+        for key, mark in list(hub.marks.items()):
+            if key.startswith("file ") and mark and key not in hub.claimed:
+                old_path, file = key.removeprefix("file "), self._new_file(mark)
+                is_moved = os.path.basename(old_path) == os.path.basename(self._path)
+                is_moved &= not os.path.exists(os.path.dirname(old_path))
+                is_mine = is_moved or (file.position and _find(file, [self._path]))
+                file.close()
+                if is_mine:
+                    hub.set_mark(key, None)
+                    hub.set_mark(self._key, mark)
+                    return dict(mark)
+        return None
+
+    def _move_on(self, backlog: bool) -> bool:
+        """With all read so far, turns to the next file if there is one. True if there is more to read."""
+        for file in [file for file in self._earlier if not (file.status and file.status.st_nlink)]:
+            if not file.read():
+                file.close()
+                self._earlier.remove(file)
+        file, found = self._file, os.stat(self._path)
+        held = file.status
+        if held and os.path.samestat(found, held):
+            self._age = (found.st_mtime, math.inf)
             return False
-        room = self._hub.room(len(data))
-        if room < len(data):
-            data = data[: end_of_lines(with_line_feeds(data), room)]
-        self._position += len(data)
-        self._checksum = crc32((first + data[:SAMPLE])[:SAMPLE] + (last + data[-SAMPLE:])[-SAMPLE:])
-        self._lines.feed(data, backlog)
-        return True
-
-    def _move_to_successor(self) -> bool:
-        found = os.stat(self._path)
-        if self._descriptor < 0:
-            self._descriptor = self._open()
-            return True
         # Until the writer has begun the new file, it may still be writing to the old one.
-        if os.path.samestat(found, os.fstat(self._descriptor)) or not found.st_size:
+        if held and not found.st_size:
             return False
-        if not self._read():
-            successor = self._open()
-            os.close(self._descriptor)
-            self._descriptor = successor
-            if not self._is_continued_by(successor):  # an editor saves the same lines as a new file
-                self._restart()
+        if held and file.read():
+            return True
+        rotated = self._rotated()
+        kept_as = next((one for one in rotated if held and one.inode == held.st_ino), None)
+        if not kept_as and file.continue_in(self._path, backlog):  # an editor saves the same lines anew
+            self._report_unread(rotated, held)
+            return True
+        if not held:
+            # Truncation in place can lose what came after the copy was made, so the gap stands either way.
+            if _find(file, [one.path for one in reversed(rotated) if one.age[0] >= self._age[0]]):
+                self._hub.gaps.append(
+                    f"{self._path} was copied and truncated; lines written in between are lost"
+                )
+                return True
+            self._hub.gaps.append(
+                f"{self._path} was rotated or truncated; "
+                f"anything that followed its first {file.position:,} bytes has not been read"
+            )
+        elif not kept_as:
+            self._report_unread(rotated, held)
+        known = {found.st_ino, file.inode, *(earlier.inode for earlier in self._earlier)}
+        alike = (one for one in rotated if kept_as and one.style == kept_as.style)
+        missed = next((one for one in alike if one.age > self._age and one.inode not in known), None)
+        self._begin(missed.path if missed else self._path, backlog or bool(missed))
+        self._age = missed.age if missed else (found.st_mtime, math.inf)
         return True
 
-    def _ends(self, descriptor: int) -> tuple[bytes, bytes]:
-        size = min(SAMPLE, self._position)
-        return os.pread(descriptor, size, 0), os.pread(descriptor, size, self._position - size)
+    def _begin(self, path: str, backlog: bool) -> None:
+        old, new = self._file, GrowingFile(self._file.lines.channel.successor(), self._hub)
+        new.continue_in(path, backlog)
+        is_cut = bool(old.lines.tail) or old.lines.skipping
+        old.lines.cut("the end of its file")
+        old.lines.skipping = is_cut
+        self._file = new
+        self._earlier.append(old)
+        if len(self._earlier) > KEPT_OPEN:
+            self._earlier.pop(0).close()
 
-    def _is_continued_by(self, descriptor: int) -> bool:
-        return crc32(b"".join(self._ends(descriptor))) == self._checksum
+    def _report_unread(self, rotated: list[_Rotated], held: os.stat_result | None) -> None:
+        """Our file is not among the rotated ones, so nothing shows that a younger one is its successor."""
+        since = held.st_mtime if held else self._age[0]
+        known = {file.inode for file in (*self._earlier, self._file)}
+        if unread := [one.path for one in rotated if one.age[0] > since and one.inode not in known]:
+            self._hub.gaps.append(
+                f"{self._path} was rotated more than once; {unread[0]} may not have been read"
+            )
 
-    def _report_gap(self) -> None:
-        self._hub.gaps.append(
-            f"{self._path} was rotated or truncated; "
-            f"anything that followed its first {self._position:,} bytes has not been read"
+    def _rotated(self) -> list[_Rotated]:
+        """Such as log.csv.1, log.csv-20260301.gz and log.2026-03-01.csv, beside log.csv."""
+        folder, name = os.path.split(self._path)
+        stem, suffix = map(re.escape, os.path.splitext(name))
+        pattern = re.compile(
+            rf"{stem}(?:{suffix})?[-_.](\d[-_.:T\d]*?|old)(?:{suffix})?(?:\.(?:gz|bz2|xz|zst))?"
         )
-        self._restart()
-
-    def _restart(self) -> None:
-        self._lines.cut("the end of its file")
-        self._lines.channel = self._lines.channel.successor()
-        self._position = self._checksum = self._backlog_end = 0
+        found = []
+        with suppress(OSError):
+            for match in filter(None, map(pattern.fullmatch, os.listdir(folder or "."))):
+                with suppress(OSError):
+                    status = os.stat(path := os.path.join(folder, match[0]))
+                    number = int(re.sub(r"\D", "", match[1]) or 1)
+                    # Where times are equal: counts rise with age, and dates fall.
+                    age = status.st_mtime, float(-number if number < 10_000 else number)
+                    found.append(_Rotated(age, path, status.st_ino))
+        return sorted(found)
 
     def _complain(self, problem: str) -> None:
-        if problem != self._problem:
-            self._hub.warn(f"waiting for {self._path}: {problem}")
-        self._problem = problem
+        told, self.lost = self.lost, f"waiting for {self._path}: {problem}"
+        if self.lost != told:
+            self._hub.warn(self.lost)
+
+
+def _find(file: GrowingFile, places: list[str]) -> bool:
+    for place in places:
+        with suppress(OSError):
+            if file.continue_in(place, backlog=True):
+                return True
+    return False
+
+
+def _is_same(path: str, other: str) -> bool:
+    try:
+        return os.path.samefile(path, other)
+    except OSError:
+        return os.path.realpath(path) == os.path.realpath(other)

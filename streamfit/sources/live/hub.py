@@ -8,21 +8,12 @@ import selectors
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
-
-from streamfit.errors import UsageError
+from typing import Any
 
 TURN_BYTES = 1 << 22
 LARGEST_READ = 1 << 19
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
-
-_Link = TypeVar("_Link", bound="Closable")
-
-
-class Closable(Protocol):
-    def close(self) -> object: ...
 
 
 class Channel:
@@ -36,12 +27,18 @@ class Channel:
         """The lines above the first reading. This and the rest belong to whoever decodes."""
         self.date_order: str | None = None
         self.reader: Any = None
+        self.format: str | None = None
+        self.time_unit: str | None = None
+        """What the sender has declared, if anything."""
+        self.is_rationed = False
+        """Its source answers for each line that it hands over, so none may be dropped for a limit."""
         self.label = self.trial = self.failures = 0
 
     def successor(self) -> "Channel":
         """For after a reconnection or rotation, whose lines may rely on what came before them."""
         channel = Channel(self.name, self.peer, self.topic, self.is_local)
         channel.header, channel.date_order = self.header, self.date_order
+        channel.is_rationed = self.is_rationed
         return channel
 
 
@@ -53,11 +50,13 @@ class Source:
     url: str | None = None
     """Where a listener can be reached, once started."""
     ended = False
+    lost: str | None = None
+    """Why nothing can arrive at present, in a sentence without secrets."""
     awaits_saving = False
     """The sender holds further data back until `saved` has been called."""
 
     def start(self) -> None:
-        raise NotImplementedError
+        pass
 
     def poll(self) -> bool:
         """Does the work that no descriptor announces. True if there is more to read at once."""
@@ -85,10 +84,16 @@ class Hub:
         self.identity = ""
         """The same in each run that resumes the same state."""
         self.is_durable = False
+        self.claimed: set[str] = set()
+        """The marks that belong to this run's sources by name. Others may be taken over."""
+        self.excluded: Sequence[str] = ()
+        """Patterns of topics that are left out."""
+        self.is_own: Callable[[str, bytes], bool] | None = None
+        """Whether a message, by its topic and body, is one that we published."""
         self.rows_wanted: int | None = None
         self.connections = 0
         self.share = LARGEST_READ
-        self._closing = threading.Event()
+        self.closing = threading.Event()
         self._calls: deque[Callable[[], None]] = deque()
         self._selector = selectors.DefaultSelector()
         self._bell, self._clapper = socket.socketpair()
@@ -115,6 +120,13 @@ class Hub:
             return most
         return max(0, min(most, self.rows_wanted - sum(p[1].count(b"\n") for p in self.pieces)))
 
+    @property
+    def cut_at(self) -> int | None:
+        """The rows of this turn past which the rest may be dropped."""
+        if self.rows_wanted is None or any(piece[0].is_rationed for piece in self.pieces):
+            return None
+        return self.rows_wanted
+
     def set_mark(self, name: str, value: object) -> None:
         if self.marks.get(name) != value:
             self.marks[name] = self.new_marks[name] = value
@@ -124,49 +136,17 @@ class Hub:
         with suppress(OSError):
             self._clapper.send(b".")
 
-    def dial(
-        self, name: str, connect: Callable[[], _Link], on_link: Callable[[_Link], None], pause: float
-    ) -> None:
-        """Tries `connect`, which may block, in a thread until it works; then `on_link` runs in a turn."""
-
-        def persist(pause: float) -> None:
-            told = ""
-            while not self._closing.wait(pause):
-                try:
-                    link = connect()
-                except OSError as error:
-                    reason = str(error.strerror or error)
-                    if reason != told:
-                        self.warn(f"cannot reach {name}: {reason}; trying again")
-                    told, pause = reason, longer(pause)
-                except ValueError as error:
-                    return self._call(lambda error=error: _refuse(name, error))  # type: ignore[misc]
-                else:
-                    if self._closing.is_set():
-                        link.close()
-                    return self._call(lambda link=link: on_link(link))  # type: ignore[misc]
-            return None
-
-        threading.Thread(target=persist, args=(pause,), name="streamfit-dial", daemon=True).start()
-
-    def close(self) -> None:
-        self._closing.set()
-        for part in (self._selector, self._bell, self._clapper):
-            part.close()
-
-    def _call(self, work: Callable[[], None]) -> None:
+    def call(self, work: Callable[[], None]) -> None:
+        """Has the next turn do this. For other threads."""
         self._calls.append(work)
         self.wake()
+
+    def close(self) -> None:
+        self.closing.set()
+        for part in (self._selector, self._bell, self._clapper):
+            part.close()
 
     def _answer(self) -> None:
         self._bell.recv(4096)
         while self._calls:
             self._calls.popleft()()
-
-
-def longer(pause: float) -> float:
-    return min(LONGEST_PAUSE, max(FIRST_PAUSE, 2 * pause))
-
-
-def _refuse(name: str, error: ValueError) -> None:
-    raise UsageError(f"cannot use {name}: {error}") from error

@@ -1,6 +1,10 @@
 """Cuts a stream of bytes into whole lines, holding back at most one line's worth."""
 
+import codecs
 import re
+from contextlib import suppress
+
+import msgspec
 
 from streamfit.limits import MAX_LIVE_LINE
 from streamfit.sources.live.hub import Channel, Hub
@@ -21,11 +25,26 @@ def end_of_lines(data: bytes, count: int) -> int:
     return len(data) - len(data.split(b"\n", count)[-1]) if data.count(b"\n") >= count else len(data)
 
 
+def as_lines(body: bytes) -> bytes:
+    """A message's lines. An indented JSON object is one, and so is each record of a JSON array."""
+    body = with_line_feeds(body.strip().removeprefix(codecs.BOM_UTF8))
+    if body.startswith((b"{", b"[")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            parts = msgspec.json.decode(
+                body if body[0] == ord("[") else b"[%b]" % body, type=list[msgspec.Raw]
+            )
+            records = list(map(bytes, parts))
+            if not all(record.startswith(b"{") for record in records):
+                records = [body]
+            body = b"\n".join(b" ".join(record.splitlines()) for record in records)
+    return body and body + b"\n"
+
+
 class Lines:
-    def __init__(self, channel: Channel, hub: Hub, skipping: bool = False) -> None:
+    def __init__(self, channel: Channel, hub: Hub) -> None:
         self.channel, self._hub = channel, hub
         self.tail = b""
-        self.skipping = skipping
+        self.skipping = False
         """The rest of the present line is to be dropped."""
 
     def feed(self, data: bytes, backlog: bool = False) -> None:

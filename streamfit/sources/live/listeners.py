@@ -5,9 +5,10 @@ import os
 import socket
 import stat
 import time
+from collections import defaultdict
 from contextlib import suppress
 
-from streamfit._kernel.datagrams import receive
+from streamfit import system
 from streamfit.errors import FileError
 from streamfit.limits import MAX_CONNECTIONS
 from streamfit.sources.live.address import Address
@@ -15,11 +16,12 @@ from streamfit.sources.live.hub import Channel, Hub, Source
 from streamfit.sources.live.lines import Lines, with_line_feeds
 from streamfit.sources.live.streams import Connection
 
+LARGEST_DATAGRAM = 1 << 16
 IDLE_SECONDS = 60
 """When all places are taken, a client that has been silent for this long gives up its place."""
 
 
-class _Listener(Source):
+class Listener(Source):
     def __init__(self, address: Address, hub: Hub) -> None:
         self._address, self._hub = address, hub
         self._socket: socket.socket | None = None
@@ -40,7 +42,9 @@ class _Listener(Source):
                 # Where a name such as localhost has both kinds of address, most senders expect IPv4.
                 family, _, _, _, place = min(socket.getaddrinfo(address.host, address.port, type=kind))
                 self._socket = socket.socket(family, kind)
-                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+                # Elsewhere this frees a port just after a restart. On Windows it would share one in use.
+                reuse = kind == socket.SOCK_STREAM and not system.WINDOWS
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, reuse)
                 self._socket.bind(place)
                 host, port = self._socket.getsockname()[:2]
                 self.url = f"{address.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
@@ -62,7 +66,7 @@ def _remove_abandoned(path: str) -> None:
                 os.unlink(path)
 
 
-class StreamListener(_Listener):
+class StreamListener(Listener):
     def __init__(self, address: Address, hub: Hub) -> None:
         super().__init__(address, hub)
         self._clients: set[Connection] = set()
@@ -105,10 +109,11 @@ class StreamListener(_Listener):
         self._has_callers = True
 
     def _admit(self, link: socket.socket, origin: tuple[str, int] | str) -> None:
-        if self._hub.connections >= MAX_CONNECTIONS:
+        most = min(MAX_CONNECTIONS, system.MOST_SELECTED)
+        if self._hub.connections >= most:
             idlest = min(self._clients, key=lambda client: client.heard, default=None)
             if idlest is None or time.monotonic() - idlest.heard < IDLE_SECONDS:
-                self._hub.warn(f"{self.url} refused a client: the limit is {MAX_CONNECTIONS:,} connections")
+                self._hub.warn(f"{self.url} refused a client: the limit is {most:,} connections")
                 link.close()
                 return
             self._clients.remove(idlest)
@@ -119,22 +124,30 @@ class StreamListener(_Listener):
         self._clients.add(Connection(link, lines, self._hub, self._clients.remove))
 
 
-class DatagramListener(_Listener):
+class DatagramListener(Listener):
     def __init__(self, address: Address, hub: Hub) -> None:
         super().__init__(address, hub)
-        self._senders: dict[bytes, Channel] = {}
+        self._senders: dict[str, Channel] = {}
 
     def start(self) -> None:
         link = self._bind(socket.SOCK_DGRAM)
-        with suppress(OSError):  # UDP cannot push back, so a burst has to fit here
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 23)
+        for size in (1 << 20, 1 << 22, 1 << 23):  # UDP cannot push back, so a burst has to fit here
+            with suppress(OSError):
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
         self._hub.register(link.fileno(), lambda: self._read(link))
 
     def _read(self, link: socket.socket) -> None:
-        for host, data in receive(link.fileno(), link.family == socket.AF_INET6, self._hub.share):
+        received: defaultdict[str, list[bytes]] = defaultdict(list)
+        room, receive = self._hub.share, link.recvfrom
+        with suppress(OSError):  # nothing more has come
+            while room > 0:
+                data, sender = receive(LARGEST_DATAGRAM)
+                received[sender[0]].append(data.removesuffix(b"\n"))
+                room -= len(data) + 1
+        for host, datagrams in received.items():
             channel = self._senders.get(host)
             if channel is None:
                 if len(self._senders) >= MAX_CONNECTIONS:
                     del self._senders[next(iter(self._senders))]
-                channel = self._senders[host] = Channel(socket.inet_ntop(link.family, host))
-            self._hub.pieces.append((channel, with_line_feeds(data), False))
+                channel = self._senders[host] = Channel(host)
+            self._hub.pieces.append((channel, with_line_feeds(b"\n".join(datagrams) + b"\n"), False))
