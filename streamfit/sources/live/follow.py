@@ -37,7 +37,7 @@ class FollowedFile(Source):
         hub.claimed.add(self._key)
         self._file = self._new_file()
         self._earlier: list[GrowingFile] = []
-        self._age = (math.inf, math.inf)
+        self._age: tuple[float, ...] = (math.inf, math.inf)
         """Files that were rotated away and are younger than this have not been read."""
 
     def start(self) -> None:
