@@ -1,6 +1,5 @@
 """Input that never ends has to be refused, by a command that is not allowed much memory."""
 
-import resource
 import subprocess
 import sys
 
@@ -27,6 +26,8 @@ ENDLESS = {
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_refusal(name):
+    import resource
+
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
 
