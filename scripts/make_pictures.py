@@ -23,7 +23,7 @@ def draw_fit(path):
 def photograph_dashboard(path):
     simulate = [sys.executable, ROOT / "scripts" / "simulate.py"]
     feed = subprocess.check_output([*simulate, f"--tanks={TANKS}", f"--steps={STEPS}", "--rate=0"], text=True)
-    options = ["--by=tank", "-y", "level", "--window=6h", "--per=hour", "--threshold=100", "--outliers=5"]
+    options = ["--by=tank", "-y", "level", "--window=6h", "--per=hour", "--below=100", "--outliers=5"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with (
         subprocess.Popen([*STREAMFIT, "watch", *options, "--http=0"], text=True, **pipes) as watch,

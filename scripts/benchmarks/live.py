@@ -205,7 +205,7 @@ def soak(bench):
     seconds = float(os.environ.get("STREAMFIT_SOAK_SECONDS", 60))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(2048, hard), hard))
-    options = ["--by", 1, "--window", "4s", "--threshold", 0, "--outliers", 8, "--state", "STATE"]
+    options = ["--by", 1, "--window", "4s", "--below", 0, "--outliers", 8, "--state", "STATE"]
     reports, last, memory, noise = [], [], [], np.random.default_rng(1)
 
     def read_reports():

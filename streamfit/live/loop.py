@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
-from streamfit.inference.snapshot import Snapshot
+from streamfit.inference.snapshot import ALERT, Snapshot
 from streamfit.live.notices import Notices
 from streamfit.live.payloads import Payloads
 from streamfit.live.report import Reporter
@@ -13,7 +14,7 @@ from streamfit.live.settings import Settings
 from streamfit.live.store import Store
 from streamfit.live.tracker import Tracker
 from streamfit.sources import live
-from streamfit.sources.live.hub import Hub
+from streamfit.sources.live.hub import Hub, Source
 
 POLL_SECONDS = 0.05
 SHORTEST_SLICE = 0.002
@@ -31,15 +32,17 @@ class Loop:
         self._store: Store | None = None
         self.is_stopping = False
         self._names = sources, listen
+        self._sources: list[Source] = []
         self.tracker = Tracker(settings)
         self._reporter = Reporter(self.tracker, Notices(log))
-        self._payloads = Payloads(settings, self.tracker, Notices(log))
+        self._complaints = Notices(log)
+        self._payloads = Payloads(settings, self.tracker, self._complaints)
 
-    def open(self) -> list[str]:
+    def open(self, *more: Source) -> list[str]:
         """Resumes the state and starts the sources. Gives the listeners' URLs."""
         hub, (names, listen) = self.hub, self._names
         self._sources = [live.source(name, hub) for name in dict.fromkeys(names)]
-        self._sources += [live.listener(url, hub) for url in listen]
+        self._sources += [*(live.listener(url, hub) for url in listen), *more]
         hub.identity, hub.rows_wanted = os.urandom(8).hex(), self._settings.limit
         if self._settings.state:
             hub.is_durable = True
@@ -50,12 +53,17 @@ class Loop:
             source.start()
         return [source.url for source in self._sources if source.url]
 
+    def report(self, final: bool = False) -> Snapshot:
+        """All at once. Not while `run` is running."""
+        snapshot = _advance(self._report(final), until=float("inf"))
+        assert snapshot
+        return snapshot
+
     def close(self) -> None:
         self._cleanup.close()
 
-    def run(self, publish: Callable[[Snapshot], None]) -> None:
+    def run(self, publish: Callable[[Snapshot], None], every: float) -> None:
         """Until stopped, the limit is reached or every source has ended. The last snapshot is `final`."""
-        every = self._settings.every
         due, effort = time.monotonic() + every, 0.0
         report: Generator[None, None, Snapshot] | None = None
         is_busy = True
@@ -65,15 +73,19 @@ class Loop:
             is_busy = self._take_in()
             now = time.monotonic()
             if report is None and now >= due:
-                report, effort = self._reporter.build(self.hub.connections), 0.0
+                report, effort = self._report(), 0.0
             if report is not None:
                 # Reporting gets as long as taking in has just had, so that neither starves the other.
                 snapshot = _advance(report, until=now + max(SHORTEST_SLICE, min(now - began, POLL_SECONDS)))
                 effort += time.monotonic() - now
                 if snapshot:
+                    # Else a crash could take back an alert that has gone out.
+                    if self._store and any(event.kind == ALERT for event in snapshot.events):
+                        self._save(is_urgent=True)
                     publish(snapshot)
                     report, due = None, max(due + every, time.monotonic() + effort)
         self._drain()
+        snapshot = self.report(final=True)  # before the last save, since it may change alerts
         try:
             if self._store:
                 self._store.finish()
@@ -82,10 +94,17 @@ class Loop:
             if not self.is_stopping:
                 self._payloads.newcomers.insist()
         finally:
-            snapshot = _advance(self._reporter.build(self.hub.connections, final=True), until=float("inf"))
-            assert snapshot
             self.close()  # whoever sees the last snapshot may reuse the state and the ports
             publish(snapshot)
+
+    def _report(self, final: bool = False) -> Generator[None, None, Snapshot]:
+        snapshot = yield from self._reporter.build(self.hub.connections, final)
+        return replace(
+            snapshot,
+            lost=tuple(lost for source in self._sources if (lost := source.lost)),
+            complaint=self._complaints.last,
+            is_saving=not (self._store and self._store.is_failing),
+        )
 
     def _is_done(self) -> bool:
         return self.hub.rows_wanted == 0 or all(source.ended for source in self._sources)
@@ -114,15 +133,18 @@ class Loop:
                     hub.rows_wanted -= step.rows
             hub.pieces.clear()
             hub.rejected.clear()
+        self._save(any(source.awaits_saving for source in self._sources))
+        return is_busy
+
+    def _save(self, is_urgent: bool) -> None:
         if self._store:
             for source in self._sources:
                 source.mark()
-            if not self._store.save(any(source.awaits_saving for source in self._sources)):
-                return is_busy
-        hub.new_marks.clear()
+            if not self._store.save(is_urgent):
+                return
+        self.hub.new_marks.clear()
         for source in self._sources:
             source.saved()
-        return is_busy
 
 
 def _advance(report: Generator[None, None, Snapshot], until: float) -> Snapshot | None:

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from streamfit.errors import UsageError
 from streamfit.inference.forecast import PAST, REACHES
-from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Recent, Series, Snapshot
+from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Event, Recent, Series, Snapshot
 from streamfit.limits import MAX_SERIES
 from streamfit.terminal import printable
 from streamfit.views.feed import _name as name_text
@@ -24,8 +24,19 @@ from streamfit.views.phrases import DAY, crossing_of, duration_text, forecast_te
 
 RecentOf = Callable[[str], Recent | None]
 
+LONGEST_WAIT = 60.0
 PAGE_ROWS = 50
 BAND_POINTS = 48
+
+
+class Shown(Protocol):
+    """What the server reads, from its own thread."""
+
+    snapshot: Snapshot
+    taken_at: float
+    """On the monotonic clock."""
+    events: tuple[Event, ...]
+    recent: RecentOf
 
 
 @lru_cache(MAX_SERIES)
@@ -74,6 +85,16 @@ class Query:
         return cls(
             words, order.removeprefix("-"), order[0] == "-", int(page), given.get("series"), looks_ahead
         )
+
+
+def problems(shown: Shown) -> list[str]:
+    """Why the figures cannot be trusted to be current."""
+    found = list(shown.snapshot.lost)
+    if not shown.snapshot.is_saving:
+        found.append("the state cannot be saved")
+    if (age := time.monotonic() - shown.taken_at) > LONGEST_WAIT:
+        found.append(f"there has been no report for {duration_text(age)}")
+    return list(map(printable, found))
 
 
 def board(snapshot: Snapshot, recent: RecentOf, query: Query) -> dict[str, Any]:

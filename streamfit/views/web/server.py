@@ -19,11 +19,9 @@ from aiohttp.typedefs import Handler
 from streamfit.errors import UsageError
 from streamfit.inference.snapshot import Snapshot
 from streamfit.limits import MAX_HTTP_CONNECTIONS, MAX_SERIES_NAME
-from streamfit.views.web.access import TOKEN_VARIABLE, Access, bind, parse_address
-from streamfit.views.web.board import Query, RecentOf, board
+from streamfit.views.web.access import TOKEN_VARIABLE, Access, bind
+from streamfit.views.web.board import Query, Shown, board, problems
 from streamfit.views.web.metrics import CONTENT_TYPE, metrics
-
-Latest = Callable[[], Snapshot]
 
 REST_PER_WORK = 4
 JSON = "application/json"
@@ -34,17 +32,16 @@ _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_inf
 
 
 @contextmanager
-def serve(address: str, latest: Latest, recent: RecentOf) -> Iterator[str]:
-    """Serves on "PORT" or "HOST:PORT" until the block ends, and gives the URL to open."""
-    host, port = parse_address(address)
+def serve(host: str, port: int, shown: Shown) -> Iterator[str]:
+    """Serves until the block ends, and gives the URL to open."""
     with bind(host, port) as listener:
         ip, port = listener.getsockname()[:2]
         access = Access.of(host, ip)
-        with _running(application(access, latest, recent), listener):
+        with _running(application(access, shown), listener):
             yield access.url(port)
 
 
-def application(access: Access, latest: Latest, recent: RecentOf) -> web.Application:
+def application(access: Access, shown: Shown) -> web.Application:
     html, policy = _page()
 
     @web.middleware
@@ -78,19 +75,23 @@ def application(access: Access, latest: Latest, recent: RecentOf) -> web.Applica
             query = Query.parse(request.query)
         except UsageError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
-        return _json(board(latest(), recent, query))
+        return _json(board(shown.snapshot, shown.recent, query))
 
     async def health(_: web.Request) -> web.Response:
-        snapshot = latest()
-        age = round(time.time() - snapshot.time, 3)
-        return _json({"status": "ok", "report_age": age, "series": len(snapshot.series)})
+        age, found = round(time.monotonic() - shown.taken_at, 3), problems(shown)
+        report = {
+            "status": "failing" if found else "ok",
+            "report_age": age,
+            "series": len(shown.snapshot.series),
+        }
+        return _json(report | {"problems": found} if found else report, 503 if found else 200)
 
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(add_headers)
     app.router.add_get("/", page)
     app.router.add_get("/api/view", view)
-    app.router.add_get("/api/fits", _Export(latest, _records, JSON).answer)
-    app.router.add_get("/metrics", _Export(latest, metrics, CONTENT_TYPE).answer)
+    app.router.add_get("/api/fits", _Export(shown, _records, JSON).answer)
+    app.router.add_get("/metrics", _Export(shown, metrics, CONTENT_TYPE).answer)
     app.router.add_get("/healthz", health)
     return app
 
@@ -101,20 +102,20 @@ class _Export:
     Making it competes with the feed for the interpreter, so a costly one is kept for a while.
     """
 
-    def __init__(self, latest: Latest, render: Callable[[Snapshot], bytes], kind: str) -> None:
-        self._latest, self._render, self._kind = latest, render, kind
+    def __init__(self, shown: Shown, render: Callable[[Snapshot], bytes], kind: str) -> None:
+        self._shown, self._render, self._kind = shown, render, kind
         self._lock = asyncio.Lock()
         self._snapshot: Snapshot | None = None
         self._body, self._kept_until = b"", 0.0
 
     async def answer(self, _: web.Request) -> web.Response:
         async with self._lock:
-            if self._latest() is not self._snapshot and time.monotonic() >= self._kept_until:
+            if self._shown.snapshot is not self._snapshot and time.monotonic() >= self._kept_until:
                 await asyncio.to_thread(self._renew)
         return web.Response(body=self._body, headers={"Content-Type": self._kind})
 
     def _renew(self) -> None:
-        snapshot, began = self._latest(), time.thread_time()
+        snapshot, began = self._shown.snapshot, time.thread_time()
         self._body, self._snapshot = self._render(snapshot), snapshot
         self._kept_until = time.monotonic() + REST_PER_WORK * (time.thread_time() - began)
 
@@ -125,8 +126,8 @@ def _records(snapshot: Snapshot) -> bytes:
     return b"[" + b",\n".join(records) + b"]\n"
 
 
-def _json(value: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), content_type=JSON)
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type=JSON)
 
 
 def _page() -> tuple[str, str]:

@@ -88,7 +88,7 @@ def tanks():
     end = {"time": START + 59 * 60}
     readings += [end | {"tank": "<script>", "level": level} for level in (190, None)]
     readings.append(end | {"tank": "new", "level": 7})
-    one = Served("-x", "time", "-y", "level", "--by=tank", "--per=hour", "--threshold=100", "--outliers=6")
+    one = Served("-x", "time", "-y", "level", "--by=tank", "--per=hour", "--below=100", "--outliers=6")
     try:
         one.readings = readings
         yield one.send(readings)
