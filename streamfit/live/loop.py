@@ -85,17 +85,21 @@ class Loop:
                     publish(snapshot)
                     report, due = None, max(due + every, time.monotonic() + effort)
         self._drain()
-        snapshot = self.report(final=True)  # before the last save, since it may change alerts
+        snapshot = None
         try:
-            if self._store:
-                self._store.finish()
-                for source in self._sources:
-                    source.saved()
+            try:
+                snapshot = self.report(final=True)  # before the last save, since it may change alerts
+            finally:
+                if self._store:
+                    self._store.finish()
+                    for source in self._sources:
+                        source.saved()
             if not self.is_stopping:
                 self._payloads.newcomers.insist()
         finally:
             self.close()  # whoever sees the last snapshot may reuse the state and the ports
-            publish(snapshot)
+            if snapshot:
+                publish(snapshot)
 
     def _report(self, final: bool = False) -> Generator[None, None, Snapshot]:
         snapshot = yield from self._reporter.build(self.hub.connections, final)

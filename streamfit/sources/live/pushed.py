@@ -65,7 +65,7 @@ def _line(reading: Any) -> bytes:
         return b",".join(b"nan" if (text := _spelled(cell)) == b"null" else text for cell in cells) + b"\n"
     except TypeError:
         raise KindError(
-            f"a reading is a number, a tuple of cells, a mapping of fields or a line of text, not {reading!r:.80}"
+            f"a reading is a number, a tuple, a mapping or a line of text, not {reading!r:.80}"
         ) from None
 
 

@@ -1,32 +1,34 @@
-"""What the page shows at one moment: one page of the table, and the chosen series' chart.
-
-Searching and sorting happen here, so what is sent does not grow with the number of series.
-"""
+"""What the page shows at one moment: one page of the table, the chosen series and the recent events."""
 
 import math
-import re
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, Protocol
 
-import numpy as np
-
-from streamfit.errors import UsageError
-from streamfit.inference.forecast import PAST, REACHES
-from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Event, Recent, Series, Snapshot
-from streamfit.limits import MAX_SERIES
-from streamfit.terminal import printable
-from streamfit.views.feed import _name as name_text
+from streamfit.inference.forecast import REACHES
+from streamfit.inference.snapshot import (
+    BEYOND,
+    OK,
+    SOON,
+    SPIKE,
+    STALE,
+    Counts,
+    Event,
+    Recent,
+    Series,
+    Snapshot,
+)
 from streamfit.views.feed import rates_text
-from streamfit.views.phrases import DAY, crossing_of, duration_text, forecast_text, rate_of, short
+from streamfit.views.phrases import alert_text, duration_text, forecast_text, short
+from streamfit.views.web.chart import chart, has_date
+from streamfit.views.web.finding import Query, found, short_status
+from streamfit.views.web.wording import compact, legible, moment_text, shortened, zone_text
 
 RecentOf = Callable[[str], Recent | None]
 
 LONGEST_WAIT = 60.0
 PAGE_ROWS = 50
-BAND_POINTS = 48
+SHOWN_EVENTS, SHOWN_SPIKES = 12, 4
 
 
 class Shown(Protocol):
@@ -39,175 +41,158 @@ class Shown(Protocol):
     recent: RecentOf
 
 
-@lru_cache(MAX_SERIES)
-def _natural(name: str) -> str:
-    """Puts tank-2 before tank-10."""
-    return re.sub("[0-9]+", lambda digits: f"{len(digits[0]):04}{digits[0]}", name.casefold())
-
-
-def short_status(series: Series) -> str:
-    """Any other status is a sentence on why there is no fit."""
-    return series.status if series.status in (OK, WARMING_UP, STALE) else "undefined"
-
-
-def _is_past(series: Series) -> bool:
-    return bool(series.forecast and series.forecast.status == PAST)
-
-
-ORDERS: dict[str, Callable[[Series], Any]] = {
-    "urgency": lambda s: s.urgency,
-    "name": lambda s: _natural(s.name),
-    "value": lambda s: s.value,
-    "rate": lambda s: s.rate,
-    "threshold": lambda s: 0.0 if _is_past(s) else s.forecast.remaining if s.forecast else math.nan,
-    "status": lambda s: (s.status == OK, s.status),
-    "seen": lambda s: -s.last_seen,
-}
-
-
-@dataclass(frozen=True)
-class Query:
-    words: list[str]
-    order: str
-    is_reversed: bool
-    page: int
-    chosen: str | None
-    """The first row stands in until the user chooses."""
-    looks_ahead: bool
-
-    @classmethod
-    def parse(cls, given: Mapping[str, str]) -> "Query":
-        order, page = given.get("sort", "urgency"), given.get("page", "0")
-        if order.removeprefix("-") not in ORDERS or not re.fullmatch("[0-9]{1,9}", page):
-            raise UsageError(f"sort takes one of {', '.join(ORDERS)}, and page a number")
-        words = list(set(given.get("search", "").casefold().split()))
-        looks_ahead = given.get("ahead") != "false"
-        return cls(
-            words, order.removeprefix("-"), order[0] == "-", int(page), given.get("series"), looks_ahead
-        )
-
-
 def problems(shown: Shown) -> list[str]:
     """Why the figures cannot be trusted to be current."""
-    found = list(shown.snapshot.lost)
+    reasons = list(shown.snapshot.lost)
     if not shown.snapshot.is_saving:
-        found.append("the state cannot be saved")
+        reasons.append("the state cannot be saved")
     if (age := time.monotonic() - shown.taken_at) > LONGEST_WAIT:
-        found.append(f"there has been no report for {duration_text(age)}")
-    return list(map(printable, found))
+        reasons.append(f"there has been no report for {duration_text(age)}")
+    return list(map(legible, reasons))
 
 
-def board(snapshot: Snapshot, recent: RecentOf, query: Query) -> dict[str, Any]:
-    found = _ordered(snapshot, query)
-    page = min(query.page, max(0, len(found) - 1) // PAGE_ROWS)
-    shown = found[page * PAGE_ROWS :][:PAGE_ROWS]
-    chosen = next((s for s in snapshot.series if s.name == query.chosen), found[0] if found else None)
+def board(shown: Shown, query: Query) -> dict[str, Any]:
+    snapshot = shown.snapshot
+    places, alerts = found(snapshot, query), snapshot.column("alert").tolist()
+    page = min(query.page, max(0, len(places) - 1) // PAGE_ROWS)
+    chosen = None if query.chosen is None else snapshot.find(query.chosen)
+    chosen = chosen or (snapshot.series[places[0]] if places else None)
     return {
         "totals": {
             "series": len(snapshot.series),
-            **snapshot.totals.to_dict(),
+            **_counts(snapshot.totals),
             "messages": snapshot.messages,
+            "filtered": snapshot.filtered,
         },
-        "past": sum(map(_is_past, snapshot.series)),
-        "stale": sum(series.status == STALE for series in snapshot.series),
-        "threshold": next((short(s.forecast.threshold, 10) for s in snapshot.series if s.forecast), None),
-        "found": len(found),
+        "past": alerts.count(BEYOND),
+        "soon": alerts.count(SOON),
+        "stale": snapshot.column("status").tolist().count(STALE),
+        "has_limits": any(alerts),
+        "is_lost": bool(snapshot.lost),
+        "problems": problems(shown),
+        "hint": _hint(snapshot),
+        "zone": zone_text(snapshot.time),
+        "found": len(places),
         "page": page,
         "first": page * PAGE_ROWS,
-        "rows": [_row(series) for series in shown],
-        "chosen": chosen and _detail(chosen, recent(chosen.name), query.looks_ahead),
+        "rows": [_row(snapshot.series[place]) for place in places[page * PAGE_ROWS :][:PAGE_ROWS]],
+        "chosen": chosen and _detail(chosen, shown.recent(chosen.name), query.looks_ahead),
+        "events": _events(shown.events),
     }
 
 
-def _ordered(snapshot: Snapshot, query: Query) -> list[Series]:
-    """Those with nothing to sort by come last in either direction."""
-    found = list(snapshot.series)
-    for word in query.words:
-        found = [s for s in found if word in name_text(s).casefold() or word in short_status(s).split()]
-    keys = list(map(ORDERS[query.order], found))
-    known = [i for i, key in enumerate(keys) if key == key]
-    known.sort(key=keys.__getitem__, reverse=query.is_reversed)
-    return [found[i] for i in known] + [s for s, key in zip(found, keys, strict=True) if key != key]
+def _counts(counts: Counts) -> dict[str, int]:
+    return {"spikes" if name == "outliers" else name: count for name, count in counts.to_dict().items()}
+
+
+def _hint(snapshot: Snapshot) -> str:
+    """A mistyped option must not look like a silent feed."""
+    totals, last = snapshot.totals, legible(snapshot.complaint)
+    if not totals.rows and (lines := totals.bad + snapshot.messages + snapshot.filtered):
+        return f"Lines have come ({lines:,}), but none was a reading. Check -x, -y and --by. {last}".strip()
+    if totals.rows and totals.rows == totals.missing:
+        return "Every reading so far lacks its value. Check -y."
+    if totals.rows and totals.rows == totals.untimed:
+        return "Only old lines have come, which have no time of arrival. Name their time with -x."
+    return f"The last complaint: {last}" if totals.bad and last else ""
 
 
 def _row(series: Series) -> dict[str, Any]:
-    rate, interval = rate_of(series) if series.fit.is_line else (rates_text(series), "")
-    outlook, when = forecast_text(series) or "–", ""
-    if series.forecast and series.forecast.status == REACHES:
-        remaining = series.forecast.remaining
-        crossing = crossing_of(series, series.forecast)
-        outlook = f"in {duration_text(remaining)}" if series.is_time else f"{short(remaining)} to go"
-        when = crossing.interval if crossing.text == outlook else str(crossing)
     silence = time.time() - series.last_seen
+    rate, interval = _rate(series)
+    outlook, when = _outlook(series)
+    name = legible(series.name or series.y)
     texts = {
-        "name": name_text(series),
-        "value": short(series.value, 5),
-        "rate": rate,
+        "name": shortened(name),
+        "value": compact(series.last, 5),
+        "rate": legible(rate),
         "interval": interval,
+        "alert": series.alert if series.alert in (SOON, BEYOND) else "",
         "outlook": outlook,
         "when": when,
-        "status": short_status(series),
+        "status": short_status(series.status),
         "seen": "–"
         if math.isnan(silence)
         else f"{duration_text(silence)} ago"
         if silence >= 2
         else "just now",
     }
-    return {
-        "id": series.name,
-        "texts": {part: printable(text) for part, text in texts.items()},
-        "is_ok": series.status == OK,
-        "is_past": _is_past(series),
-    }
+    return {"id": series.name, "name": name, "texts": texts, "is_ok": series.status == OK}
+
+
+def _rate(series: Series) -> tuple[str, str]:
+    if len(series.fit.names) > 1:
+        return rates_text(series), ""
+    if math.isnan(series.rate):
+        return "–", ""
+    interval = "" if math.isnan(series.low) else f"{compact(series.low)} to {compact(series.high)}"
+    return f"{compact(series.rate)} per {shortened(series.per or series.fit.names[0], 24)}", interval
+
+
+def _outlook(series: Series) -> tuple[str, str]:
+    forecast = series.forecast
+    if series.alert == BEYOND and series.cause:
+        return f"{series.cause.replace('_', ' ')} {compact(getattr(series.limits, series.cause), 6)}", ""
+    if not forecast or series.status == STALE:
+        return "–", ""
+    if forecast.status != REACHES:
+        return forecast.status, ""
+    limit, left = compact(forecast.threshold, 6), forecast.remaining
+    ends = [max(0.0, x - forecast.x + left) for x in (forecast.low, forecast.high)]
+    spell = duration_text if series.is_time else compact
+    low, high = (spell(end) if math.isfinite(end) else "never" for end in ends)
+    return (
+        f"{limit} in {spell(left)}" if series.is_time else f"{spell(left)} to go to {limit}",
+        f"{low} to {high}",
+    )
 
 
 def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[str, Any]:
-    fit = series.fit
-    points = _pairs(recent.x, recent.y) if recent else []
-    outliers = _pairs(recent.outlier_x, recent.outlier_y) if recent else []
-    xs = [x for x, _ in points] or list(fit.ranges[0])
-    start, end = min(xs), max(xs)
-    # Outliers are kept for longer than readings; only the newest may widen the chart.
-    outliers = [point for point in outliers if point[0] >= start or not series.is_time]
-    end = max([end, series.now, *(x for x, _ in outliers)])
-
-    forecast = series.forecast
-    has_crossing = bool(forecast and forecast.status == REACHES)
-    if forecast and has_crossing and looks_ahead:
-        end = max(end, min(forecast.high, forecast.x + forecast.remaining / 2))
-
-    line = []
-    if fit.status == OK and fit.is_line:
-        along = np.linspace(max(start, fit.ranges[0][0]), end, BAND_POINTS)
-        line = np.column_stack([along, *series.band(along)]).tolist()
-
-    reason = series.status if series.status != short_status(series) else ""
-    summary = reason, rates_text(series), forecast_text(series)
-    clock = time.localtime(series.now) if series.is_time and 10 * 365 * DAY <= series.now < 1e11 else None
+    fit, forecast = series.fit, forecast_text(series)
+    if series.forecast and series.forecast.status == REACHES and has_date(series) and ":" in forecast:
+        forecast += f" {time.localtime(min(series.forecast.x, 3e9)).tm_zone}"
+    summary = [
+        series.status if series.status != short_status(series.status) else "",
+        alert_text(series) if series.alert == BEYOND else "",
+        _equation(series) or rates_text(series),
+        "" if series.alert == BEYOND and series.cause in ("below", "above") else forecast,
+        series.note,
+    ]
+    figures = {"last reading": compact(series.last, 6), "line now": compact(series.value, 6)}
+    figures |= {"R²": short(fit.r2), "scatter": compact(fit.residual_std)}
     return {
         **_row(series),
-        "summary": [printable(text) for text in summary if text.strip("–")],
-        "counts": {"in the fit": fit.n, **series.counts.to_dict()},
-        "r2": short(fit.r2),
-        "scatter": short(fit.residual_std),
+        "summary": [legible(text) for text in summary if text.strip("–")],
+        "figures": figures,
+        "counts": {"in the fit": fit.n, **_counts(series.counts), "steps": series.steps},
         "level": fit.level,
-        "chart": {
-            "x_name": f"time ({clock.tm_zone})" if clock else printable(fit.names[0]),
-            "y_name": printable(fit.target),
-            # The words use this machine's clock, so the axis must too, wherever the browser is.
-            "utc_offset": clock and clock.tm_gmtoff,
-            "is_time": series.is_time,
-            "span": [start, end],
-            "now": series.now if series.is_time else max(xs),
-            "points": points,
-            "outliers": outliers,
-            "line": line,
-            "threshold": forecast and forecast.threshold,
-            "crossing": forecast and has_crossing and [forecast.x, forecast.low, forecast.high],
-        },
+        "chart": chart(series, recent, looks_ahead),
     }
 
 
-def _pairs(x: Any, y: Any) -> list[list[float]]:
-    pairs = np.column_stack([x, y])
-    return list(pairs[np.isfinite(pairs).all(axis=1)].tolist())
+def _equation(series: Series) -> str:
+    """Along an x that is no time the line is a calibration, whose offset matters as much as its slope."""
+    fit = series.fit
+    if series.is_time or not fit.is_line or fit.status != OK:
+        return ""
+    offset = fit.terms[0]
+    interval = "" if math.isnan(offset.low) else f" ({short(offset.low)} to {short(offset.high)})"
+    return f"{rates_text(series)}, with an offset of {short(offset.estimate, 6)}{interval}"
+
+
+def _events(events: tuple[Event, ...]) -> list[dict[str, Any]]:
+    """The newest first."""
+    now, listed, spikes = time.time(), [], 0
+    for event in reversed(events):
+        spikes += event.kind == SPIKE
+        if event.kind != SPIKE or spikes <= SHOWN_SPIKES:
+            texts = {
+                "time": moment_text(event.time, now),
+                "kind": event.alert or event.title,
+                "name": shortened(legible(event.series or "")),
+                "message": legible(event.message),
+            }
+            listed.append({"id": event.series, "texts": texts})
+        if len(listed) == SHOWN_EVENTS:
+            break
+    return listed

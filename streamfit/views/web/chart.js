@@ -17,7 +17,8 @@ function numberTicks([low, high], count) {
   const step = roundStep((high - low) / count);
   return multiples(low, high, step).map((value) => {
     const tidy = Number(value.toPrecision(14));
-    return [value, Math.abs(tidy) >= 1e7 && step >= 1e6 ? tidy.toExponential() : String(tidy)];
+    const power = step < 1e4 || Math.abs(tidy) < 1e6 ? 0 : Math.floor(Math.log10(Math.max(-low, high)) / 3);
+    return [value, power > 6 ? tidy.toExponential() : `${Number((tidy / 1000 ** power).toPrecision(14))}${" kMGTPE"[power].trim()}`];
   });
 }
 
@@ -34,6 +35,11 @@ function clockTicks([low, high], count, offset) {
   });
 }
 
+function durationTicks([low, high], count) {
+  const [length, unit] = [[DAY, "d"], [3600, "h"], [60, "min"]].find(([seconds]) => high - low >= 3 * seconds) ?? [1, "s"];
+  return numberTicks([low / length, high / length], count).map(([value, text]) => [value * length, `${text} ${unit}`]);
+}
+
 function padded(values, share) {
   const low = Math.min(...values), high = Math.max(...values);
   const size = Math.max(Math.abs(low), Math.abs(high));
@@ -41,18 +47,18 @@ function padded(values, share) {
   return [low - room, high + room];
 }
 
-function verticalRange({ points, line, outliers, threshold, crossing, span }) {
+function verticalRange({ points, line, spikes, limits, threshold, crossing, span }) {
   const values = [...points.map(([, y]) => y), ...line.flatMap(([, ...ys]) => ys)].filter(Number.isFinite);
   if (crossing && crossing[0] <= span[1]) values.push(threshold);
-  // A wild outlier or a distant threshold would flatten everything else.
+  // A wild spike or a distant limit would flatten everything else.
   const [low, high] = padded(values, 1);
-  const near = [threshold, ...outliers.map(([, y]) => y)].filter((y) => y !== null && y >= low && y <= high);
+  const near = [...limits, ...spikes.map(([, y]) => y)].filter((y) => y >= low && y <= high);
   return padded([...values, ...near], 0.08);
 }
 
 function drawChart(svg, chart) {
   const { width, height } = svg.getBoundingClientRect();
-  const { points, line, outliers, threshold, crossing, now } = chart;
+  const { points, line, spikes, steps, limits, threshold, crossing, now } = chart;
   svg.replaceChildren();
   const add = (tag, attributes) => {
     const element = document.createElementNS(svg.namespaceURI, tag);
@@ -80,7 +86,8 @@ function drawChart(svg, chart) {
     label(text, left - 8, Y(y) + 4, "end");
   }
   const count = (right - left) / 80;
-  const xTicks = chart.utc_offset === null ? numberTicks(xRange, count) : clockTicks(xRange, count, chart.utc_offset);
+  const xTicks = chart.utc_offset !== null ? clockTicks(xRange, count, chart.utc_offset)
+    : (chart.is_time ? durationTicks : numberTicks)(xRange, count);
   path("grid", `M${left},${bottom}H${right}`);
   for (const [x, text] of xTicks) {
     path("grid", `M${X(x)},${bottom}v5`);
@@ -105,15 +112,17 @@ function drawChart(svg, chart) {
       label("now", Math.max(X(now), 7 * chart.y_name.length + 20), top - 6, "middle");
     }
   }
-  if (threshold !== null && threshold >= yRange[0] && threshold <= yRange[1]) {
-    path("threshold", `M${left},${Y(threshold)}H${right}`);
-    label(`threshold ${threshold}`, left + 4, Y(threshold) - 6, "start", "threshold");
-    if (crossing && crossing[0] <= xRange[1]) {
-      path("doubt", through([[crossing[1] ?? -Infinity, threshold], [crossing[2] ?? Infinity, threshold]]));
-      path("crossing", `M${at(crossing[0], threshold)}h0`);
-    }
+  path("step", steps.map((x) => `M${X(x)},${top}V${bottom}`).join(""));
+  if (steps.length) label("step", Math.min(X(steps.at(-1)) + 4, right - 28), bottom - 6, "start", "step");
+  for (const limit of limits.filter((y) => y >= yRange[0] && y <= yRange[1])) {
+    path("threshold", `M${left},${Y(limit)}H${right}`);
+    label(`limit ${limit.toLocaleString("en", { maximumSignificantDigits: 15 })}`, left + 4, Y(limit) - 6, "start", "threshold");
+  }
+  if (crossing && crossing[0] <= xRange[1]) {
+    path("doubt", through([[crossing[1] ?? -Infinity, threshold], [crossing[2] ?? Infinity, threshold]]));
+    path("crossing", `M${at(crossing[0], threshold)}h0`);
   }
   // One that is off the scale becomes an arrowhead at the edge.
   const mark = (y) => y > yRange[1] ? "m-4,5l4,-5l4,5" : y < yRange[0] ? "m-4,-5l4,5l4,-5" : "m-4,-4l8,8m0,-8l-8,8";
-  path("outlier", outliers.map(([x, y]) => `M${at(x, y)}${mark(y)}`).join(""));
+  path("spike", spikes.map(([x, y]) => `M${at(x, y)}${mark(y)}`).join(""));
 }

@@ -8,9 +8,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamfit.inference.forecast import PAST
-from streamfit.inference.snapshot import Series, Snapshot
-from streamfit.views.web.board import short_status
+from streamfit.inference.snapshot import BEYOND, OK, SOON, Series, Snapshot
+from streamfit.views.web.finding import short_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -19,29 +18,26 @@ def _slope(field: str) -> Callable[[Series], float]:
     return lambda series: getattr(series.fit.terms[-1], field) if series.fit.is_line else math.nan
 
 
-def _remaining(series: Series) -> float:
-    if not series.forecast:
-        return math.nan
-    return 0.0 if series.forecast.status == PAST else series.forecast.remaining
-
-
+ALERT_LEVELS: dict[str | None, float] = {OK: 0, SOON: 1, BEYOND: 2}
 GAUGES: dict[str, tuple[str, Callable[[Series], float]]] = {
     "slope": ("The slope; per second where x is a time.", _slope("estimate")),
     "slope_low": ("The lower end of the slope's confidence interval.", _slope("low")),
     "slope_high": ("The upper end of the slope's confidence interval.", _slope("high")),
     "intercept": ("The line at x = 0; for a time, at the Unix epoch.", lambda s: s.fit.intercept),
     "value": ("The line at the present.", lambda s: s.value),
+    "last": ("The newest reading, as it came.", lambda s: s.last),
+    "alert": ("0 for ok, 1 for soon and 2 for past.", lambda s: ALERT_LEVELS.get(s.alert, math.nan)),
     "r2": ("The coefficient of determination.", lambda s: s.fit.r2),
     "residual_std": ("The standard deviation of the residuals.", lambda s: s.fit.residual_std),
     "fit_rows": ("Readings now in the fit.", lambda s: s.fit.n),
     "last_seen_timestamp_seconds": ("When the last reading arrived.", lambda s: s.last_seen),
     "threshold_remaining_seconds": (
-        "Time until the line reaches the threshold; 0 once it is past.",
-        lambda s: _remaining(s) if s.is_time else math.nan,
+        "Time until the line reaches a limit; 0 once it is past.",
+        lambda s: s.remaining if s.is_time else math.nan,
     ),
     "threshold_remaining_x": (
-        "Distance to the threshold along an x that is not a time; 0 once it is past.",
-        lambda s: math.nan if s.is_time else _remaining(s),
+        "Distance to a limit along an x that is not a time; 0 once it is past.",
+        lambda s: math.nan if s.is_time else s.remaining,
     ),
 }
 COUNTERS = {
@@ -50,7 +46,9 @@ COUNTERS = {
     "bad": "Readings that could not be used.",
     "late": "Readings too old for the window.",
     "untimed": "Readings with no known time.",
-    "outliers": "Readings kept out of the fit as outliers.",
+    "outliers": "Readings kept out of the fit as spikes or outliers.",
+    "repeated": "Readings that the series had already.",
+    "unpaired": "Readings that found no partner.",
 }
 # Prometheus keeps the first two for histograms and summaries; the others are this module's own.
 RESERVED_LABELS = ("le", "quantile", "status", "term")
@@ -60,14 +58,14 @@ def metrics(snapshot: Snapshot) -> bytes:
     return generate_latest(_Families(snapshot))
 
 
-def label_names(columns: Iterable[str]) -> list[str]:
+def label_names(columns: Iterable[str], reserved: Iterable[str] = RESERVED_LABELS) -> list[str]:
     """Distinct names in the snake case that Prometheus asks for."""
     names: list[str] = []
     for column in columns:
         name = (
             "_".join(re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", column).lower())) or "group"
         )
-        while name[0].isdigit() or name in RESERVED_LABELS or name in names:
+        while name[0].isdigit() or name in reserved or name in names:
             name = f"group_{name}"
         names.append(name)
     return names
@@ -88,31 +86,53 @@ class _Families(Collector):
         yield CounterMetricFamily(
             "streamfit_feed_messages", "Lines that were no readings.", snapshot.messages
         )
+        yield GaugeMetricFamily(
+            "streamfit_sources_lost", "Sources that cannot be reached.", len(snapshot.lost)
+        )
         if snapshot.series:
             yield from self._of_each_series()
 
     def _of_each_series(self) -> Iterator[Metric]:
-        names = label_names(self._snapshot.series[0].group)
-        labelled = [(list(series.group.values()), series) for series in self._snapshot.series]
+        labelled = list(_labelled(self._snapshot))
         for name, (text, read) in GAUGES.items():
-            gauge = GaugeMetricFamily(f"streamfit_{name}", text, labels=names)
-            for labels, series in labelled:
-                if math.isfinite(value := read(series)):
-                    gauge.add_metric(labels, value)
-            yield gauge
+            samples = ((labels, read(series)) for labels, series in labelled)
+            yield _filled(GaugeMetricFamily(f"streamfit_{name}", text), samples)
         for name, text in COUNTERS.items():
-            counter = CounterMetricFamily(f"streamfit_{name}", text, labels=names)
-            for labels, series in labelled:
-                counter.add_metric(labels, getattr(series.counts, name))
-            yield counter
-
-        status = GaugeMetricFamily("streamfit_status", "1 for the present status.", labels=[*names, "status"])
-        terms = GaugeMetricFamily(
-            "streamfit_coefficient", "With several x, of each.", labels=[*names, "term"]
+            samples = ((labels, getattr(series.counts, name)) for labels, series in labelled)
+            yield _filled(CounterMetricFamily(f"streamfit_{name}", text), samples)
+        yield _filled(
+            CounterMetricFamily("streamfit_steps", "How often the fit has started afresh."),
+            ((labels, series.steps) for labels, series in labelled),
         )
-        for labels, series in labelled:
-            status.add_metric([*labels, short_status(series)], 1)
-            for term in () if series.fit.is_line else series.fit.terms[1:]:
-                if math.isfinite(term.estimate):
-                    terms.add_metric([*labels, term.name], term.estimate)
-        yield from (status, terms)
+        yield _filled(
+            GaugeMetricFamily("streamfit_status", "1 for the present status."),
+            ((labels | {"status": short_status(series.status)}, 1) for labels, series in labelled),
+        )
+        yield _filled(
+            GaugeMetricFamily("streamfit_coefficient", "With several x, of each."),
+            (
+                (labels | {"term": term.name}, term.estimate)
+                for labels, series in labelled
+                if not series.fit.is_line
+                for term in series.fit.terms[1:]
+            ),
+        )
+
+
+def _labelled(snapshot: Snapshot) -> Iterator[tuple[dict[str, str], Series]]:
+    """Series of one feed may be grouped by different columns, and a column has one label throughout."""
+    everyone = list(snapshot.series)
+    columns = list(dict.fromkeys(column for series in everyone for column in series.group))
+    reserved = RESERVED_LABELS + ("field",) * any(series.field for series in everyone)
+    names = dict(zip(columns, label_names(columns, reserved), strict=True))
+    for series in everyone:
+        labels = {names[column]: value for column, value in series.group.items()}
+        yield labels | {"field": series.field} if series.field else labels, series
+
+
+def _filled(family: Metric, samples: Iterable[tuple[dict[str, str], float]]) -> Metric:
+    name = family.name + "_total" * (family.type == "counter")
+    for labels, value in samples:
+        if math.isfinite(value):
+            family.add_sample(name, labels, value)
+    return family

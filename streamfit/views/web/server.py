@@ -20,7 +20,8 @@ from streamfit.errors import UsageError
 from streamfit.inference.snapshot import Snapshot
 from streamfit.limits import MAX_HTTP_CONNECTIONS, MAX_SERIES_NAME
 from streamfit.views.web.access import TOKEN_VARIABLE, Access, bind
-from streamfit.views.web.board import Query, Shown, board, problems
+from streamfit.views.web.board import Shown, board, problems
+from streamfit.views.web.finding import Query
 from streamfit.views.web.metrics import CONTENT_TYPE, metrics
 
 REST_PER_WORK = 4
@@ -75,7 +76,7 @@ def application(access: Access, shown: Shown) -> web.Application:
             query = Query.parse(request.query)
         except UsageError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
-        return _json(board(shown.snapshot, shown.recent, query))
+        return _json(board(shown, query))
 
     async def health(_: web.Request) -> web.Response:
         age, found = round(time.monotonic() - shown.taken_at, 3), problems(shown)
