@@ -41,6 +41,7 @@ class Loop:
     def open(self, *more: Source) -> list[str]:
         """Resumes the state and starts the sources. Gives the listeners' URLs."""
         hub, (names, listen) = self.hub, self._names
+        hub.excluded = self._settings.exclude
         self._sources = [live.source(name, hub) for name in dict.fromkeys(names)]
         self._sources += [*(live.listener(url, hub) for url in listen), *more]
         hub.identity, hub.rows_wanted = os.urandom(8).hex(), self._settings.limit
@@ -117,7 +118,7 @@ class Loop:
         """What was sent before the signal counts, though a sender that never pauses cannot keep us."""
         deadline = time.monotonic() + DRAIN_SECONDS
         while not self._is_done() and time.monotonic() < deadline:
-            was_ready = self.hub.turn(0)
+            was_ready = self.hub.turn(0.02)  # standard input comes through a thread
             if not (self._take_in() or was_ready):
                 return
 
@@ -129,12 +130,12 @@ class Loop:
         while hub.gaps:
             self._reporter.note_gap(hub.gaps.pop(0))
         if hub.pieces or hub.rejected:
-            for step in self._payloads.steps(hub.pieces, hub.rejected, time.time(), hub.rows_wanted):
+            for step in self._payloads.steps(hub.pieces, hub.rejected, time.time(), hub.cut_at):
                 self.tracker.apply(step)
                 if self._store:
                     self._store.record(step)
                 if hub.rows_wanted is not None:
-                    hub.rows_wanted -= step.rows
+                    hub.rows_wanted = max(0, hub.rows_wanted - step.rows)
             hub.pieces.clear()
             hub.rejected.clear()
         self._save(any(source.awaits_saving for source in self._sources))

@@ -53,17 +53,17 @@ def test_records_are_retained_and_sent_only_when_they_change(broker, running, li
     until(lambda: len(held) == 3)
     record = json.loads(held["fits/a"])
     assert (record["series"], record["rows"], record["rate"]) == ("a", 14, pytest.approx(-60))
-    assert [m.payload for m in seen if m.topic == "fits/status"][0] == b"online"
+    assert next(m.payload for m in seen if m.topic == "fits/status") == b"online"
     assert (held["fits/status"], sum(m.topic == "fits/b" for m in seen)) == (b"offline", 1)
 
 
 def test_a_killed_watch_is_offline(broker, command, listen, until):
-    held, _ = broker.start() and listen()
+    held, seen = broker.start() and listen()
     process = command("--publish", f"{broker.url}/fits", "--every=1h")
     print("x,level\n1,2\n2,4\n3,6", file=process.stdin, flush=True)
     until(lambda: rows_at(held, "fits/level") == 3 and held["fits/status"] == b"online")
     broker.publish([("fits/status", "offline")], retain=True)  # as the will of an earlier connection would
-    until(lambda: [m.payload for m in _ if m.topic == "fits/status"] == [b"online", b"offline", b"online"])
+    until(lambda: [m.payload for m in seen if m.topic == "fits/status"] == [b"online", b"offline", b"online"])
     process.kill()
     until(lambda: held["fits/status"] == b"offline")
 

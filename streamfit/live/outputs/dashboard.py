@@ -7,8 +7,8 @@ from heapq import merge
 from operator import attrgetter
 
 from streamfit.inference.snapshot import SPIKE, Event, Snapshot
+from streamfit.sources.live.access import parse_address
 from streamfit.views.web import serve
-from streamfit.views.web.access import parse_address
 from streamfit.views.web.board import RecentOf
 
 KEPT_EVENTS = 500

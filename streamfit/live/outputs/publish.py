@@ -20,7 +20,7 @@ from streamfit.live.outputs import Warn, home_assistant
 from streamfit.live.outputs.records import name_of, record_of
 from streamfit.options.base import require
 from streamfit.sources.live.address import Address
-from streamfit.sources.live.hub import LONGEST_PAUSE, longer
+from streamfit.sources.live.dialling import LONGEST_PAUSE, longer
 from streamfit.sources.live.mqtt import new_client
 
 UNCONFIRMED = 200

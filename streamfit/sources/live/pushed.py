@@ -21,9 +21,6 @@ class Pushed(Source):
         self._is_refusing = False
         self._topics: dict[str, Lines] = {}
 
-    def start(self) -> None:
-        pass
-
     def push(self, readings: Iterable[Any], topic: str) -> None:
         """Waits while the loop is behind, as a sender on a socket would."""
         data = b"".join(map(_line, readings))

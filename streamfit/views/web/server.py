@@ -1,9 +1,6 @@
 """The HTTP server. It has its own thread and reads finished snapshots, so no client holds up the feed."""
 
 import asyncio
-import logging
-import socket
-import threading
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
@@ -13,23 +10,19 @@ from importlib.resources import files
 
 import msgspec
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from streamfit.errors import UsageError
 from streamfit.inference.snapshot import Snapshot
-from streamfit.limits import MAX_HTTP_CONNECTIONS, MAX_SERIES_NAME
-from streamfit.views.web.access import TOKEN_VARIABLE, Access, bind
+from streamfit.limits import MAX_SERIES_NAME
+from streamfit.sources.live.access import TOKEN_VARIABLE, Access, bind
+from streamfit.sources.live.serving import running
 from streamfit.views.web.board import Shown, board, problems
 from streamfit.views.web.finding import Query
 from streamfit.views.web.metrics import CONTENT_TYPE, metrics
 
 REST_PER_WORK = 4
 JSON = "application/json"
-
-# A malformed request has had its 400, and is not worth a traceback among the readings.
-_log = logging.getLogger("streamfit.http")
-_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @contextmanager
@@ -38,7 +31,8 @@ def serve(host: str, port: int, shown: Shown) -> Iterator[str]:
     with bind(host, port) as listener:
         ip, port = listener.getsockname()[:2]
         access = Access.of(host, ip)
-        with _running(application(access, shown), listener):
+        # A request holds a series' name and a search, at up to 12 bytes a character.
+        with running(application(access, shown), listener, max_line_size=32 * MAX_SERIES_NAME):
             yield access.url(port)
 
 
@@ -142,46 +136,3 @@ def _page() -> tuple[str, str]:
         html = html.replace(f"</{tag}>", f"{code}</{tag}>")
         policy += f"; {tag}-src 'sha256-{b64encode(sha256(code.encode()).digest()).decode()}'"
     return html, policy
-
-
-@contextmanager
-def _running(app: web.Application, listener: socket.socket) -> Iterator[None]:
-    stop = asyncio.Event()
-
-    async def run() -> None:
-        # A request holds a series' name and a search, at up to 12 bytes a character.
-        longest = 32 * MAX_SERIES_NAME
-        runner = web.AppRunner(app, access_log=None, logger=_log, shutdown_timeout=0.1, max_line_size=longest)
-        await runner.setup()
-        server = runner.server
-        assert server
-
-        def hang_up(keep: int) -> None:
-            for client in server.connections[: -keep or None]:
-                if client.transport:
-                    client.transport.abort()
-
-        def accept() -> asyncio.Protocol:
-            # Stalled clients must not use up the file descriptors that sensors need. A new connection is
-            # counted only once the loop has set it up, which is before a timer's turn comes.
-            loop.call_later(0, hang_up, MAX_HTTP_CONNECTIONS)
-            return server()
-
-        # Not `async with`: from Python 3.12 on, that waits for clients that never read.
-        listening = await loop.create_server(accept, sock=listener)
-        await stop.wait()
-        listening.close()
-        hang_up(keep=0)
-        await runner.cleanup()
-
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(
-        target=loop.run_until_complete, args=[run()], name="streamfit-http", daemon=True
-    )
-    thread.start()
-    try:
-        yield
-    finally:
-        loop.call_soon_threadsafe(stop.set)
-        thread.join()
-        loop.close()

@@ -1,7 +1,7 @@
 import pytest
 
 from streamfit.errors import UsageError
-from streamfit.views.web.access import TOKEN_VARIABLE, Access, parse_address
+from streamfit.sources.live.access import TOKEN_VARIABLE, Access, parse_address
 
 
 @pytest.fixture(autouse=True)
