@@ -35,8 +35,8 @@ class Loop:
         self._sources: list[Source] = []
         self.tracker = Tracker(settings)
         self._reporter = Reporter(self.tracker, Notices(log))
-        self._complaints = Notices(log)
-        self._payloads = Payloads(settings, self.tracker, self._complaints)
+        self._of_payloads, self._complaint = Notices(log), ""
+        self._payloads = Payloads(settings, self.tracker, self._of_payloads)
 
     def open(self, *more: Source) -> list[str]:
         """Resumes the state and starts the sources. Gives the listeners' URLs."""
@@ -107,7 +107,7 @@ class Loop:
         return replace(
             snapshot,
             lost=tuple(lost for source in self._sources if (lost := source.lost)),
-            complaint=self._complaints.last,
+            complaint=self._complaint,
             is_saving=not (self._store and self._store.is_failing),
         )
 
@@ -134,6 +134,8 @@ class Loop:
                 self.tracker.apply(step)
                 if self._store:
                     self._store.record(step)
+                if len(step.bad):
+                    self._complaint = self._of_payloads.last
                 if hub.rows_wanted is not None:
                     hub.rows_wanted = max(0, hub.rows_wanted - step.rows)
             hub.pieces.clear()
