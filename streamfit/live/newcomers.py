@@ -33,7 +33,7 @@ class Newcomers:
         self._problem: StreamfitError | None = None
         self._has_admitted = self._was_mistaken = False
         self._said: set[str] = set()
-        words = re.findall(r"[A-Za-z]\w*", settings.request.y or "", re.ASCII)
+        words = re.findall(r"[A-Za-z]\w*", " ".join(settings.request.y), re.ASCII)
         self._y_word = re.compile(words[-1].encode() if words else b"", re.IGNORECASE)
 
     def admit(self, piece: Piece) -> Piece:

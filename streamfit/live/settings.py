@@ -36,7 +36,7 @@ class Settings(Watching):
 
     def model(self, names: Sequence[str] = ()) -> Any:
         """An empty model of the xs and y with these names."""
-        *features, target = names or (*(self.request.x or "x"), self.request.y or "y")
+        *features, target = names or (*(self.request.x or "x"), (self.request.y or "y")[0])
         model = model_for(self.window, self.half_life, features=features, target=target)
         model.solving = self.solving
         return model

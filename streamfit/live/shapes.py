@@ -10,6 +10,7 @@ from streamfit.formats.columns import (
     as_asked,
     find,
     fold,
+    needed,
     time_among,
 )
 from streamfit.formats.detect.layout import Layout, detect_layout, heading_of
@@ -68,7 +69,7 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
     by = tuple(None if is_column(name) else name for name in request.by)
     request = replace(request, by=tuple(filter(is_column, request.by)))
     try:
-        taken = {place for name in request.columns for place in find(name, columns.names).positions}
+        taken = {place for name in request.columns for place in needed(name, columns.names)}
     except UnknownColumnError as error:
         raise (OtherRecord(*error.args) if dialect else error) from None
     clock = request.time
@@ -94,7 +95,7 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
         check_seconds(size := _size(columns, name))
         if "dat" in fold(name):  # one value of a `time` may as well be an uptime
             refuse_serial_days(name, size, size)
-    is_guessed = settings.request.y is None and layout.y_name in map(str.strip, columns.names)
+    is_guessed = not settings.request.y and layout.y_name in map(str.strip, columns.names)
     return Payload(layout, by, clock, is_guessed)
 
 
