@@ -37,6 +37,14 @@ class Plan:
         return str(self.readings[0].layout.y_name)
 
     @property
+    def y_names(self) -> tuple[str, ...]:
+        return tuple(self.readings[0].layout.y_names)
+
+    @property
+    def factor_names(self) -> tuple[str, ...]:
+        return tuple(pick.name for pick in self.readings[0].layout.choice.factors)
+
+    @property
     def by_names(self) -> tuple[str, ...]:
         return tuple(self.readings[0].layout.by_names)
 
@@ -48,7 +56,10 @@ class Plan:
     def x_units(self) -> tuple[str | None, ...]:
         """For each x that is plain numbers, the unit of time that its cells, an option or its name give."""
         layout = self.readings[0].layout
-        return tuple(layout.unit(place, self.request.time_unit) for place in range(len(self.x_names)))
+        places = map(layout.choice.place_of, layout.choice.x)
+        return tuple(
+            None if place is None else layout.unit(place, self.request.time_unit) for place in places
+        )
 
     @property
     def once(self) -> bool:

@@ -99,7 +99,7 @@ class Decoded(NamedTuple):
     lines: NDArray[np.int64] | None = None
     """The line of each row, where the input is text."""
 
-    def take(self, rows: NDArray[np.bool_]) -> "Decoded":
+    def take(self, rows: NDArray[Any]) -> "Decoded":
         return Decoded(
             [column.take(rows) for column in self.numbers],
             None if self.codes is None else self.codes[rows],

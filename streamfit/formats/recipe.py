@@ -38,12 +38,16 @@ class Recipe:
         return self.choice.y.name
 
     @property
+    def y_names(self) -> tuple[str, ...]:
+        return tuple(pick.name for pick in self.choice.ys)
+
+    @property
     def by_names(self) -> tuple[str, ...]:
         return tuple(pick.name for pick in self.choice.by)
 
     @property
     def times(self) -> tuple[bool, ...]:
-        return tuple(r if isinstance(r, bool) else r.is_time for r in self.rules[: len(self.choice.x)])
+        return self.choice.x_times([r if isinstance(r, bool) else r.is_time for r in self.rules])
 
     def unit(self, place: int, given: str | None) -> str | None:
         """That in which one of `choice.numbers` counts time, if it is no time column and anything says so."""
@@ -142,7 +146,7 @@ class Assembler:
                 column, malformed = reader.read_buffer(source, codes)
                 if malformed is not None:
                     faults.append((malformed, place, f"not a {'time' if column.is_time else 'number'}"))
-            if choice.weight and place == len(choice.x) + 1:
+            if place == choice.weight_place:
                 beyond = _outside(column, 0, MAX_WEIGHT)
                 reason = f"not a weight, from 0 to {MAX_WEIGHT:g}"
             else:

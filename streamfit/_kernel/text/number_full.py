@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import partial
 
 import cython
+from cython.cimports.cpython.conversion import PyOS_string_to_double
 from cython.cimports.libc.math import fabs, fma
 from cython.cimports.libc.stdio import snprintf
-from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.streamfit._kernel.text.cell_reader import Reader, Trouble, says_nothing, space_at, strip
 from cython.cimports.streamfit._kernel.text.number_fast import CHUNK, Chunk, Number, Style, read_plain
@@ -240,10 +240,7 @@ class NumberReader(Reader):
         if size <= 20 and -290 <= number.exponent <= 280:
             number.value = _nearest(number.digits, number.exponent)
         else:
-            # Digits without a point mean the same to strtod in every locale.
-            letters: cython.p_char = cython.cast(cython.p_char, spelled)
-            snprintf(letters + size, 24, "e%zd", number.exponent)
-            number.value = strtod(letters, cython.NULL)
+            number.value = _nearest_to_any(cython.cast(cython.p_char, spelled), size, number.exponent)
             if size > 20:
                 number.whole, number.exponent = False, -100
         number.value *= SIGNS[sign < 0]
@@ -316,6 +313,26 @@ class NumberReader(Reader):
         if not size:
             spelled[0] = ord("0")
         return max(size, 1) if seen else 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _nearest_to_any(
+    digits: cython.p_char, size: cython.Py_ssize_t, exponent: cython.Py_ssize_t
+) -> cython.double:
+    """The first 19 digits nearly always decide. Python reads the rest: Microsoft's strtod can misround."""
+    scale: cython.Py_ssize_t = exponent + size - 19
+    if size > 19 and -290 <= scale <= 280:
+        first: word = 0
+        at: cython.Py_ssize_t
+        for at in range(19):
+            first = first * 10 + (digits[at] & 15)
+        if _nearest(first, scale) == _nearest(first + 1, scale):
+            return _nearest(first, scale)
+    snprintf(digits + size, 24, "e%zd", exponent)
+    with cython.gil:
+        return PyOS_string_to_double(digits, cython.NULL, cython.NULL)
 
 
 @cython.cfunc

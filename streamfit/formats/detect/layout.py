@@ -117,7 +117,8 @@ def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]
     last = choice.positions[-1]
     rows = [row.cells for row in table.rows if len(row.cells) > last and row.cells[0][:2] != "# "]
     neighbours = _usual_decimal_mark(table, spread(rows, 100))
-    for place, (name, positions) in enumerate(choice.numbers):
+    for place, pick in enumerate(choice.numbers):
+        name, positions = pick.name, pick.positions
         cells = [row[positions[0]] for row in rows]
         for position in positions[1:]:
             pairs = zip(cells, rows, strict=True)
@@ -132,7 +133,7 @@ def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]
             separator=table.separator,
             neighbours=neighbours,
         )
-        is_weight = choice.weight is not None and place == len(choice.x) + 1
+        is_weight = place == choice.weight_place
         if is_weight and rule.kind != "number":
             raise DataError(f"column {name!r} holds times, which cannot be weights")
         yield replace(rule.narrowed(cells, last=True) if table.complete else rule, is_weight=is_weight)
@@ -152,7 +153,9 @@ def _choose(table: Structure, request: Reading, live: bool) -> Choice:
         ) from None
 
     def cells(pick: Pick) -> Pick:
-        return Pick(pick.name, tuple(cell for column in pick.positions for cell in table.places[column]))
+        return replace(
+            pick, positions=tuple(cell for column in pick.positions for cell in table.places[column])
+        )
 
     return choice.changed(cells)
 

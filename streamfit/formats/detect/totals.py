@@ -41,7 +41,7 @@ def totals_marks(table: Structure, labels: Sequence[int], choice: Choice) -> tup
         words = words - recurring | {w for w in closing if counts[w] == 1 and _LONGER_LABEL.fullmatch(w)}
 
     marks = {spelling.encode(table.codec, "ignore") for word in words for spelling in (word, word.title())}
-    if table.complete and _sums_the_others(table.rows, choice.y.positions[0]):
+    if table.complete and _sums_the_others(table.rows, choice.numbers[-1].positions[0]):
         marks.add(table.data[table.rows[-1].start : table.rows[-1].end].rstrip(b"\r\n"))
     return tuple(sorted({mark.lower() for mark in marks if mark.strip()}))
 

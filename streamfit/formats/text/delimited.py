@@ -15,6 +15,7 @@ from streamfit._kernel.text.scanner import Scanner
 from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.detect.layout import Layout
 from streamfit.formats.detect.separators import split, splitter
+from streamfit.formats.prepare import sift
 from streamfit.formats.text.cells import CellReader, Rule
 from streamfit.keys import Keys, spelled
 from streamfit.limits import MAX_MAGNITUDE, MAX_ROW_BYTES, MAX_WEIGHT
@@ -91,6 +92,7 @@ def _sieve(layout: Layout, multiline: bool = True) -> Sieve:
 class DelimitedDecoder(TextDecoder):
     def __init__(self, layout: Layout, name: str, at_start: bool, live: bool) -> None:
         self.layout, self._live = layout, live
+        self._filtered = 0
         self._readers = [CellReader(rule) for rule in layout.rules]
         picks = layout.choice.numbers
         columns = [
@@ -114,7 +116,7 @@ class DelimitedDecoder(TextDecoder):
     def tally(self) -> Tally:
         scanner = self._scanner
         first_bad = self._error(*scanner.first_bad) if scanner.first_bad and not self._live else None
-        return Tally(scanner.lines, scanner.bad, scanner.messages, scanner.totals, first_bad)
+        return Tally(scanner.lines, scanner.bad, scanner.messages, scanner.totals, first_bad, self._filtered)
 
     def take_rejected(self) -> tuple[list[int], str]:
         rejected, self._scanner.rejected = sorted(self._scanner.rejected), []
@@ -146,7 +148,12 @@ class DelimitedDecoder(TextDecoder):
             for place, table in enumerate(self._scanner.tables[keyed:], 1):
                 labels.append(spelled(table, feed.codes[place, :rows], self.layout.codec))
                 table.clear()
-            yield Decoded(numbers, codes, self._keys, labels, feed.lines[:rows])
+            decoded = Decoded(numbers, codes, self._keys, labels, feed.lines[:rows])
+            if truth := sift(decoded, self.layout.choice):
+                kept = np.flatnonzero(truth.holds)
+                self._filtered += rows - len(kept)
+                decoded = decoded.take(kept)
+            yield decoded
 
     def _error(self, line: int, trouble: int, place: int, row: bytes) -> LineError:
         layout = self.layout

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamfit._kernel.text.keyed_columns import Picker
-from streamfit.formats.columns import Choice, Heading, UnknownColumnError, choose, find
+from streamfit.formats.columns import Choice, Heading, UnknownColumnError, choose, mentioned, needed
 from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.detect.layout import NoRowsYet
 from streamfit.formats.detect.separators import kind_of
+from streamfit.formats.prepare import sift
 from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
 from streamfit.keys import Keys
 from streamfit.limits import MAX_FIELD_SEARCH, MAX_ROW_BYTES
@@ -133,7 +134,7 @@ def _look_further(
     fields: dict[str, list[str]], dialect: str, request: Reading, whole_lines: Callable[[], Iterator[bytes]]
 ) -> None:
     """Adds fields that first appear after the sample, as those of a sensor that seldom reports do."""
-    for wanted in request.columns:
+    for wanted in (*request.columns, *mentioned(request)):
         # Case and escapes may differ, so the search is for the last plain word of the name.
         words = re.findall(rb"\w+", wanted.lower().encode(errors="replace"))
         searched = 0
@@ -149,7 +150,7 @@ def _look_further(
 
 def _has(fields: Iterable[str], wanted: str) -> bool:
     try:
-        find(wanted, list(fields))
+        needed(wanted, list(fields))
     except UnknownColumnError:
         return False
     return True
@@ -190,7 +191,7 @@ class _KeyedDecoder(TextDecoder):
         self._picker = _picker(layout.dialect, layout.names, layout.choice)
         self._assembler = Assembler(layout)
         self._rest = bytearray()
-        self._bad = 0
+        self._bad = self._filtered = 0
         self._first_bad: LineError | None = None
         self._rejected: list[int] = []
 
@@ -204,7 +205,7 @@ class _KeyedDecoder(TextDecoder):
 
     @property
     def tally(self) -> Tally:
-        return Tally(self._picker.lines, self._bad, self._picker.messages, 0, self._first_bad)
+        return Tally(self._picker.lines, self._bad, self._picker.messages, 0, self._first_bad, self._filtered)
 
     def take_rejected(self) -> tuple[list[int], str]:
         taken = self._rejected, self._first_bad.reason if self._first_bad else ""
@@ -236,11 +237,17 @@ class _KeyedDecoder(TextDecoder):
             codes = self.keys.number(columns[count : count + keyed]) if keyed else None
             decoded, bad, explain = self._assembler.assemble(columns[:count], codes, columns[count + keyed :])
             decoded, bad = decoded._replace(lines=lines), malformed if bad is None else bad | malformed
+            kept = ~bad
+            if truth := sift(decoded, self._layout.choice):
+                bad = bad & (malformed | ~truth.fails)
+                kept &= truth.holds
+                self._filtered += int(np.count_nonzero(~kept & ~bad))
             if bad.any():
                 row = int(bad.argmax())
                 reason = self._malformed(block, int(starts[row])) if malformed[row] else explain(row)
                 self._reject(lines[bad].tolist(), reason)
-                decoded = decoded.take(~bad)
+            if not kept.all():
+                decoded = decoded.take(np.flatnonzero(kept))
             yield decoded
 
     def _malformed(self, block: bytes, start: int) -> str:
