@@ -3,25 +3,24 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from importlib import import_module
-from typing import IO
+from typing import IO, Any
 
 from streamfit.errors import DataError, UsageError
 from streamfit.sources.files import Guarded, Input, Spooled
 
-_CODECS = {  # the signature, and a module with an open() like gzip's
-    "gzip": (rb"\x1f\x8b", "isal.igzip"),
-    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", "bz2"),
-    "xz": (rb"\xfd7zXZ\0", "lzma"),
-    "zstd": (
-        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
-    ),
+_SIGNATURES = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ\0",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
 }
+LARGEST_ZSTD_WINDOW = 31
+"""As a power of two: all that `zstd --long` can write."""
 _OTHER_ZIP_ERRORS = RuntimeError, OSError, ValueError  # a password, an unknown method, a wild offset or name
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
@@ -36,7 +35,7 @@ class Compressed(Input):
     def __post_init__(self) -> None:
         self.name = f"{self.packed.name}/{self.member}" if self.member else self.packed.name
         self.size = None
-        self.once = self.packed.once
+        self.once, self.version = self.packed.once, self.packed.version
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
@@ -58,7 +57,7 @@ class Compressed(Input):
     @contextmanager
     def _unpack(self, packed: IO[bytes]) -> Iterator[IO[bytes]]:
         if self.member is None:
-            stream = import_module(_CODECS[self.codec][1]).open(packed)
+            stream = _decompressing(packed, self.codec)
         else:
             import zipfile
 
@@ -76,6 +75,48 @@ class Compressed(Input):
         return DataError(f"{self.name} is cut short or damaged ({self.codec}: {error})")
 
 
+def _decompressing(packed: IO[bytes], codec: str) -> Any:
+    if codec == "gzip":
+        return import_module("isal.igzip").open(packed)
+    if codec == "bzip2":
+        return _Streams(packed, import_module("bz2").BZ2Decompressor)
+    if codec == "xz":
+        lzma = import_module("lzma")
+        return _Streams(packed, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ))
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    options = {zstd.DecompressionParameter.window_log_max: LARGEST_ZSTD_WINDOW}
+    return _Streams(packed, lambda: zstd.ZstdDecompressor(options=options))
+
+
+class _Streams(io.RawIOBase):
+    """Streams end to end, perhaps padded with zeros. `bz2.open` and `lzma.open` stop unseen at a bad one."""
+
+    def __init__(self, packed: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
+        self._packed, self._new_decompressor = packed, new_decompressor
+        self._decompressor = new_decompressor()
+        self._place = 0
+
+    def tell(self) -> int:
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        plain = b""
+        while not plain:
+            data = b""
+            if self._decompressor.eof:
+                data = self._decompressor.unused_data
+                while not (data := data.lstrip(b"\0")):
+                    if not (data := self._packed.read(2**17)):
+                        return 0
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (data := self._packed.read(2**17)):
+                raise EOFError("it ends inside a stream")
+            plain = self._decompressor.decompress(data, len(buffer))
+        buffer[: len(plain)] = plain
+        self._place += len(plain)
+        return len(plain)
+
+
 def head_of(source: Input, size: int) -> bytes:
     with source.open(sampling=True) as stream:
         return stream.read(size)
@@ -86,7 +127,7 @@ def unpacked(source: Input, member: str | None) -> list[Input]:
     head = head_of(source, 16)
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _members(source if source.size else Spooled(source), member)
-    for codec, (signature, _) in _CODECS.items():
+    for codec, signature in _SIGNATURES.items():
         if re.match(signature, head):
             return [Compressed(source, codec)]
     return [source]

@@ -37,6 +37,8 @@ class Input:
     """A pipe: it cannot be sent to a worker, and only what was sampled can be read again."""
     identity: Hashable = None
     """The same for every name of one file. None for what is no file."""
+    version: tuple[Any, ...] = ()
+    """Changes whenever the bytes do. Empty if nothing tells."""
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -109,16 +111,17 @@ class LocalFile(Input):
     size: int
     modified: int
     identity: Hashable = None
+    version: tuple[Any, ...] = ()
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
-        with _reading(self.name):
+        with reading(self.name):
             file = open(self.path, "rb")  # noqa: SIM115
         with file:
             yield file
 
     def check_unchanged(self) -> None:
-        with _reading(self.name):
+        with reading(self.name):
             now = os.stat(self.path)
         if (now.st_size, now.st_mtime_ns) != (self.size, self.modified):
             raise FileError(
@@ -132,22 +135,21 @@ class RemoteFile(Input):
     filesystem: Any
     path: str
     size: int | None
-    version: tuple[object, ...]
+    version: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
         self.identity = self.name, self.path
 
     @contextmanager
     def open(self, sampling: bool = False) -> Iterator[IO[bytes]]:
-        # Each read is a request, so a sample asks for little and a pass for much.
-        options = {"block_size": 0} if self.size is None else {"block_size": 2**18 if sampling else 2**23}
-        with _reading(self.name):
-            file = self.filesystem.open(self.path, "rb", **options)
+        with reading(self.name):
+            # Each read is a request, so a sample asks for little and a pass for much.
+            file = self.filesystem.open(self.path, "rb", block_size=2**18 if sampling else 2**23)
         with file:
-            yield io.BufferedReader(Guarded(file, lambda error: _unreadable(self.name, error)))
+            yield io.BufferedReader(Guarded(file, lambda error: unreadable(self.name, error)))
 
     def check_unchanged(self) -> None:
-        with _reading(self.name):
+        with reading(self.name):
             self.filesystem.invalidate_cache()
             now = _version(self.filesystem.info(self.path))
         if now != self.version:
@@ -218,7 +220,7 @@ class Spooled(Input):
 
 
 def identity_of(file: str | int) -> Hashable:
-    with _reading(str(file)):
+    with reading(str(file)):
         return _identity(os.stat(file), file)
 
 
@@ -243,6 +245,10 @@ def find(pattern: str | os.PathLike[str]) -> list[Input]:
         if sys.stdin is None:
             raise FileError("standard input is closed")
         return [Pipe("standard input", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))]
+    if text.lower().startswith(("http://", "https://")):
+        from streamfit.sources.web import WebFile
+
+        return [WebFile(text)]
     if URL.match(text) and not text.lower().startswith("file://"):
         return _remote(text)
     text = os.path.expanduser(local(text))
@@ -262,7 +268,7 @@ def _below(folder: str, above: tuple[Hashable, ...] = ()) -> Iterator[str]:
     """The names of the regular files in and below a folder. Links are followed, but not in a circle."""
     if (identity := identity_of(folder)) in above:
         return
-    with _reading(folder):
+    with reading(folder):
         entries = list(os.scandir(folder))
     for entry in entries:
         if entry.is_file():
@@ -284,11 +290,12 @@ def _natural(name: str) -> list[str]:
 
 
 def _local(path: str) -> Input:
-    with _reading(path):
+    with reading(path):
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return Pipe(path, open(path, "rb", buffering=0))
-    return LocalFile(path, os.path.abspath(path), status.st_size, status.st_mtime_ns, _identity(status, path))
+    version = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return LocalFile(path, os.path.abspath(path), *version[:2], _identity(status, path), version)
 
 
 def _remote(url: str) -> list[Input]:
@@ -303,12 +310,8 @@ def _remote(url: str) -> list[Input]:
     except Exception as error:
         raise UsageError(f"cannot open {shown(url)}: {shown(str(error))}") from error
 
-    with _reading(shown(url)):
+    with reading(shown(url)):
         filesystem.invalidate_cache()
-        if scheme in ("http", "https"):
-            info = filesystem.info(path)
-            size = info["size"] if _serves_ranges(filesystem, path, info["size"]) else None
-            return [RemoteFile(shown(url), filesystem, path, size, _version(info))]
         found = filesystem.glob(path, detail=True) if glob.has_magic(path) else {path: filesystem.info(path)}
         if found.get(path, {}).get("type") == "directory":
             top, below = f"{path.rstrip('/')}/", filesystem.find(path, detail=True)
@@ -323,24 +326,12 @@ def _remote(url: str) -> list[Input]:
     ]
 
 
-def _serves_ranges(filesystem: Any, url: str, size: int | None) -> bool:
-    if size is None or size < 3:
-        return False
-    with filesystem.open(url, "rb", cache_type="none") as file:
-        try:
-            file.seek(1)
-            file.read(1)
-        except ValueError:
-            return False
-    return True
-
-
 def _version(info: dict[str, Any]) -> tuple[object, ...]:
     # A listing and a single look-up round times differently, so a checksum goes first and alone.
     return (info["size"], next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), None))
 
 
-def _unreadable(name: str, error: BaseException) -> FileError:
+def unreadable(name: str, error: BaseException) -> FileError:
     if isinstance(error, FileNotFoundError) and not error.strerror:
         # fsspec calls every failed request "not found", and keeps the real reason as the cause.
         reason = str(error.__cause__ or "No such file")
@@ -350,10 +341,10 @@ def _unreadable(name: str, error: BaseException) -> FileError:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
     except StreamfitError:
         raise
     except Exception as error:  # each file system has exceptions of its own
-        raise _unreadable(name, error) from error
+        raise unreadable(name, error) from error

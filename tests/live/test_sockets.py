@@ -1,5 +1,4 @@
 import os
-import pty
 import socket
 import threading
 from contextlib import suppress
@@ -135,7 +134,7 @@ def test_a_serial_port_drops_its_first_fragment_and_survives_unplugging(running,
     for plugging, lines in enumerate(
         [b"0,21\r\nReady\r\n1000,21.5\r\n2000,22.0\r\n", b"0,9\r\n3000,22.5\r\n"], 1
     ):
-        device, host = pty.openpty()
+        device, host = os.openpty()
         port.symlink_to(os.ttyname(host))
         watch.says("connected to", times=plugging)
         os.write(device, lines)

@@ -63,7 +63,7 @@ class Access:
 
         Any port will do, so that a tunnel works.
         """
-        if not _is_loopback(self.ip):
+        if self.token:  # which that site cannot know, while a proxy may pass on any name
             return True
         parts = _HOST_HEADER.fullmatch(header.lower())
         host = parts["v6"] or parts["host"] if parts else ""

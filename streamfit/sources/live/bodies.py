@@ -37,7 +37,7 @@ def check_sender(request: web.Request, access: Access) -> None:
     # A browser names the page in every POST. We serve no page, so each is of another origin.
     if "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none":
         raise Refusal(403, "web pages may not post readings")
-    if not access.token and not access.knows_host(request.headers.get("Host", "localhost")):
+    if not access.knows_host(request.headers.get("Host", "localhost")):
         raise Refusal(403, f"without {TOKEN_VARIABLE}, only localhost and loopback addresses are answered")
     authorization = request.headers.get("Authorization", "")
     scheme, _, offered = authorization.partition(" ")
