@@ -179,7 +179,7 @@ class Fit:
     def slope(self) -> float:
         """With time as x, per second."""
         self._require_slope()
-        return cast(float, self.figures.estimates[self.has_intercept])
+        return cast(float, self.figures.estimates[int(self.has_intercept)])
 
     @property
     def intercept(self) -> float:

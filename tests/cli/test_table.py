@@ -3,7 +3,6 @@ import datetime
 import io
 import os
 import pickle
-import pty
 import subprocess
 import sys
 
@@ -56,7 +55,7 @@ def test_a_wrong_listing_is_refused_before_anything_is_saved(fleet, wrong):
 
 
 def test_a_terminal_gets_a_summary_of_very_many_groups(fleet):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     subprocess.run([sys.executable, "-m", "streamfit", *fleet], stdout=theirs, check=True)
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours), os.close(theirs)
