@@ -25,7 +25,7 @@ def holding(state: str) -> Iterator[int]:
             raise FileError(f"cannot write {path}: {error.strerror}") from error
         with journal:
             if not lock_descriptor(journal.fileno(), blocking=False):
-                raise StateError(f"{state} is in use by another streamfit watch or --update")
+                raise StateError(f"{state} is in use by another streamfit watch, update or merge")
             if not os.fstat(journal.fileno()).st_nlink:  # the last holder removed it just now
                 continue
             try:

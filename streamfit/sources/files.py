@@ -42,9 +42,7 @@ class Input:
 
     @property
     def partitions(self) -> dict[str, str | None]:
-        """What the `name=value` folders in its name say, outermost first. Hive's null is None."""
-        pairs = re.findall(r"(?:^|(?<=[/\\]))([^/\\=]+)=([^/\\]*)(?=[/\\])", self.name)
-        return {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, text in pairs}
+        return partitions_in(self.name)
 
     def open(self, sampling: bool = False) -> AbstractContextManager[IO[bytes]]:
         raise NotImplementedError
@@ -62,6 +60,12 @@ class Input:
 
     def check_unchanged(self) -> None:
         """Raises if the bytes may no longer be those that were sampled."""
+
+
+def partitions_in(path: str) -> dict[str, str | None]:
+    """What its `name=value` folders say, outermost first. Hive's null is None."""
+    pairs = re.findall(r"(?:^|(?<=[/\\]))([^/\\=]+)=([^/\\]*)(?=[/\\])", path) if "=" in path else []
+    return {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, text in pairs}
 
 
 class Held(Input):
