@@ -48,6 +48,8 @@ class Batch(NamedTuple):
     """With several y, those after the first. Each has its own missing rows."""
     factors: Mapping[str, "Texts"] = NOTHING
     """The levels of each C(column), which is not among `x`. An empty text is missing."""
+    positions: NDArray[np.int64] | None = None
+    """Where each row stood in its input, if known: a line of its part of text, or a table's row from 0."""
 
     @property
     def ys(self) -> list[Column]:
@@ -69,4 +71,5 @@ class Batch(NamedTuple):
             {name: texts.take(rows) for name, texts in self.labels.items()},
             [column.take(rows) for column in self.more_y],
             {name: texts.take(rows) for name, texts in self.factors.items()},
+            None if self.positions is None else self.positions[rows],
         )

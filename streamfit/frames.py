@@ -72,11 +72,18 @@ def arrow_array(column: Column | Texts | Spelled | NDArray[Any]) -> Any:
     present = values == values
     kind = pa.from_numpy_dtype(values.dtype)
     if isinstance(column, Column) and column.is_time:
-        present &= np.abs(values) < 2.0**63
         kind = pa.timestamp("ns", "UTC")
-        pieces = [values] if column.low is None else [values, column.low]
-        values = np.sum([np.rint(np.where(present, piece, 0)).astype(np.int64) for piece in pieces], axis=0)
+        values, present = ticks_of(column)
     return pa.Array.from_buffers(kind, len(values), [_validity(present), pa.py_buffer(np.array(values))])
+
+
+def ticks_of(column: Column) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Times as whole nanoseconds, and which of them there are and 64 bits can hold. The others are 0."""
+    present = np.abs(column.values) < 2.0**63
+    ticks = np.zeros(len(present), np.int64)
+    for piece in [column.values] if column.low is None else [column.values, column.low]:
+        ticks += np.rint(piece if present.all() else np.where(present, piece, 0)).astype(np.int64)
+    return ticks, present
 
 
 def _strings(texts: Texts, validity: Any) -> Any:

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from streamfit._kernel.text.key_table import KeyTable
-from streamfit.texts import ASCII, Codes, Texts
+from streamfit.texts import ASCII, Codes, Texts, all_of
 
 _AT_ONCE = 1 << 14
 _ARROW_TYPES = {int: "int64", float: "double", bool: "bool", date: "date32"}
@@ -19,7 +19,7 @@ _composed = partial(normalize, "NFC")
 class Keys(Sequence[Hashable]):
     """Each key is a text, or a tuple of them where there are several `tables`, one for each column.
 
-    Two spellings of one accent get two codes and the same key, until other Keys `adopt` them.
+    Two spellings of one accent, or 1 and 1.0, get two codes, until other Keys `adopt` them.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Keys(Sequence[Hashable]):
         self._whole = self._tables[0] if self.width == 1 else combined or KeyTable()
         self._encoding = encoding
         self._objects: list[Any] = []  # made only for those who ask
+        self._spellings: dict[int, dict[str, str]] = {}  # for each column with a key such as 1.0
         self.types: Sequence[Any] = [None] * self.width
         """The Arrow type that each column had before it was spelled as text, if it had one."""
 
@@ -52,12 +53,24 @@ class Keys(Sequence[Hashable]):
         """The own code of each of these codes of the other's. New keys are added."""
         self.types = other.types if not len(self) or self.types == other.types else [None] * self.width
         pieces = np.split(codes, range(_AT_ONCE, len(codes), _AT_ONCE))
-        return np.concatenate([self.number(other.columns(piece)) for piece in pieces])
+        return np.concatenate([self.admit(other.columns(piece)) for piece in pieces])
+
+    def admit(self, columns: Sequence[Texts]) -> Codes:
+        """As `number`, but 1 and 1.0 are one key, which keeps the spelling that came first."""
+        return self.number([self._as_first_spelled(place, texts) for place, texts in enumerate(columns)])
+
+    def _as_first_spelled(self, place: int, texts: Texts) -> Texts:
+        if place not in self._spellings:
+            if not _may_end_in_zeros(texts):
+                return texts
+            self._spellings[place] = {_bare(key): key for key in all_of(self._tables[place]).strings()}
+        first = self._spellings[place]
+        return texts.rewritten(lambda key: first.setdefault(_bare(key), key))
 
     @property
     def are_distinct(self) -> bool:
         """True where it is plain that no two codes have the same key."""
-        return all(table.is_ascii() for table in self._tables)
+        return all(table.is_ascii() and not _may_end_in_zeros(all_of(table)) for table in self._tables)
 
     def __len__(self) -> int:
         return int(self._whole.count)
@@ -77,6 +90,23 @@ class Keys(Sequence[Hashable]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Only for keys that are distinct."""
         return _rebuilt, (self.columns(np.arange(len(self))), self.types)
+
+
+class Renumbering:
+    """Turns the codes of one decoder after another into those of the same `Keys`."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self._source: object = None
+        self._own: Codes = np.empty(0, np.int32)
+
+    def codes(self, source: Sequence[Hashable], codes: Codes) -> Codes:
+        assert isinstance(source, Keys)
+        if source is not self._source:
+            self._source, self._own = source, self._own[:0]
+        if len(fresh := np.arange(len(self._own), len(source), dtype=np.int32)):
+            self._own = np.append(self._own, self.keys.adopt(source, fresh))
+        return self._own.take(codes)
 
 
 class ListedKeys:
@@ -103,9 +133,22 @@ class ListedKeys:
 
 def _rebuilt(columns: list[Texts], types: Sequence[Any]) -> Keys:
     keys = Keys(len(columns))
-    keys.number(columns)
+    keys.admit(columns)
     keys.types = types
     return keys
+
+
+def _may_end_in_zeros(texts: Texts) -> bool:
+    """Whether any ends as 1.0 or 1.00 does."""
+    if b".0" not in texts.data.tobytes():
+        return False
+    ends = texts.offsets[1:][np.diff(texts.offsets) > 2]
+    return bool(np.any((texts.data[ends - 1] == ord("0")) & np.isin(texts.data[ends - 2], list(b".0"))))
+
+
+def _bare(key: str) -> str:
+    whole, point, rest = key.partition(".")
+    return whole if point and rest and not rest.strip("0") and whole.removeprefix("-").isdecimal() else key
 
 
 def spelled(table: KeyTable, codes: Codes, encoding: str) -> Texts:

@@ -1,7 +1,7 @@
 """A column of users' text, held without a Python object for each cell."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,12 @@ class Texts(NamedTuple):
     def coded(cls, strings: Iterable[str], codes: NDArray[Any]) -> "Texts":
         """Each row has the string at its code."""
         return cls.of(strings).take(codes)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Texts"]) -> "Texts":
+        """A copy of them all, one after the other."""
+        data = np.concatenate([piece.data[piece.offsets[0] : piece.offsets[-1]] for piece in pieces])
+        return cls(data, np.cumsum(np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)])))
 
     @property
     def size(self) -> int:

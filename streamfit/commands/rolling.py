@@ -1,80 +1,92 @@
-"""`streamfit rolling`: the fit after every row, from files of any size to a table."""
+"""`streamfit.rolling`: the fit after every row, of arrays or of a frame."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
-from streamfit._kernel.columns.min_max import extremes
-from streamfit.batch import Batch, Column
-from streamfit.engine.passes import batches
-from streamfit.engine.plan import Plan, plan
-from streamfit.errors import DataError, UsageError
-from streamfit.formats.decoder import Tally
-from streamfit.models.groups import Groups
-from streamfit.models.rolling import model_for
-from streamfit.options.base import share_out
-from streamfit.options.reading import Reading
-from streamfit.options.solving import Solving
-from streamfit.options.watching import Forgetting
-from streamfit.texts import Texts
-from streamfit.time import SECONDS_PER, check_seconds, refuse_serial_days
-from streamfit.views.tables import key_columns, table_writer
-
-_STATISTICS = ("r2", "slope_stderr", "intercept_stderr", "residual")
+from streamfit._kernel.models.groups import number_keys
+from streamfit.arrays import is_scalar, sized
+from streamfit.errors import RowError, UsageError
+from streamfit.models.methods import Arrays
+from streamfit.models.rolling import Roller, Rolling, model_for, roll_arrays
+from streamfit.options.base import ColumnNames, require
+from streamfit.options.reading import ReadingKeywords
+from streamfit.options.rolling import Tracing
+from streamfit.time import Span
 
 
-def write_rolling(files: Sequence[str], *, stats: bool, output: str | None, **options: Any) -> list[str]:
-    """With neither `window` nor `half_life` the fit expands. Returns notes on the input."""
-    request, forgetting, solving = share_out(options, Reading, Forgetting, Solving)
-    per = solving.per
-    if len(request.x) > 1:
-        raise UsageError("rolling fits a straight line: give one -x")
-    planned = plan(files, request)
-    planned.check_output(output)
-    model: Any = model_for(
-        forgetting.window,
-        forgetting.half_life,
-        features=list(planned.x_names),
-        target=planned.y_name,
-        time_unit=request.time_unit,
-    )
-    needs_seconds = bool(per or model.spec.timed) and not planned.times[0]
-    model = Groups(model) if planned.by_names else model
+def rolling(
+    xs: Any,
+    ys: Any = None,
+    *in_order: Any,
+    window: "Span | None" = None,
+    half_life: "Span | None" = None,
+    x: ColumnNames | None = None,
+    y: Any = None,
+    by: Any = None,
+    w: Any = None,
+    t: Any = None,
+    min_rows: int | None = None,
+    stats: bool = False,
+    per: str | None = None,
+    keep: ColumnNames | None = None,
+    **reading: Unpack[ReadingKeywords],
+) -> Rolling:
+    """The fit after each row: over a window, with a half-life or, with neither, over all rows so far.
 
-    tally = Tally()
-    rows = 0
-    with table_writer(output) as write:
-        # A bar would be drawn through rows that go to the same terminal.
-        for batch in batches(planned, tally, progress=output not in (None, "-")):
-            if needs_seconds and not rows:
-                refuse_serial_days(planned.x_names[0], *extremes(batch.x[0].values))
-            write(_columns(planned, batch, _trace(model, batch, stats, rows), per, stats))
-            rows += batch.size
-        if not rows:
-            raise DataError("there are no rows to fit")
-    skipped = [f"Skipped {tally.bad:,} bad row{'s' * (tally.bad > 1)}. The first: {tally.first_bad}"]
-    return [*planned.notes, *skipped * bool(tally.bad)]
+    It takes arrays, as `rolling(xs, ys, window)`, or what `fit` takes, as `rolling(frame, x, y, window)`.
+    With `by`, each row gets the fit of its own group. The results are in the order of the rows.
+    `stats` adds R², standard errors and each row's residual from the fit before it.
+
+    >>> rolling([0, 1, 2, 3], [0, 1, 4, 9], 2).slope
+    array([nan,  1.,  3.,  5.])
+    """
+    is_table = ys is None or _is_names(ys)
+    rest = list(in_order)
+    if is_table and ys is not None:
+        require(x is None, "x was given twice")
+        x, y = ys, rest.pop(0) if rest and y is None else y
+    require(len(rest) <= (window is None), "give one window, and the options after it by name")
+    window = rest[0] if rest else window
+    if is_table:
+        from streamfit.commands.rolling_table import roll_table
+
+        named = {"weight": w, "time": t} | dict(reading)
+        return roll_table(
+            xs, x=x, y=y, by=by, window=window, half_life=half_life,
+            min_rows=min_rows, stats=stats, per=per, keep=keep, **named,
+        )  # fmt: skip
+
+    time_unit = reading.pop("time_unit", None)
+    for name, value in {"x": x, "y": y, "per": per, "keep": keep, **reading}.items():
+        require(value is None, f"{name} goes with a frame and the names of its columns, not with arrays")
+    xs = sized(xs)
+    prototype = model_for(window, half_life, features=_features(xs), time_unit=time_unit)
+    tracing = Tracing.of(min_rows=min_rows, stats=stats)
+    roller, arrays = Roller(prototype, tracing.stats, tracing.min_rows), Arrays(prototype.names, xs, ys, w, t)
+    results = roll_arrays(roller, arrays) if by is None else _by_keys(roller, arrays, by)
+    made = Rolling.of(results, prototype.names)
+    made.row_labels = ys.index if hasattr(ys, "iloc") else None
+    return made
 
 
-def _trace(model: Any, batch: Batch, stats: bool, rows_before: int) -> Any:
+def _is_names(value: Any) -> bool:
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    return isinstance(value, str | int) or isinstance(first, str)
+
+
+def _features(xs: Any) -> int | list[str]:
+    if hasattr(xs, "columns"):
+        return [str(label) for label in xs.columns]
+    first = next(iter(xs), 0)
+    return 1 if is_scalar(first) else len(first)
+
+
+def _by_keys(roller: Roller, arrays: Arrays, by: Any) -> Any:
+    keys = sized(by)
+    if len(keys) != arrays.size:
+        raise UsageError(f"by has {len(keys)} rows and y has {arrays.size}")
+    listed = keys.tolist() if hasattr(keys, "tolist") else list(keys)
+    codes = number_keys([None if isinstance(key, float) and key != key else key for key in listed], {})
     try:
-        return model._trace(batch, stats)
-    except DataError as error:
-        if (row := getattr(error, "row", None)) is None:
-            raise
-        raise DataError(f"at reading {rows_before + row + 1:,}: {error}") from error
-
-
-def _columns(planned: Plan, batch: Batch, fits: Any, per: str | None, stats: bool) -> dict[str, Any]:
-    results = {"slope": fits.slope, "intercept": fits.intercept}
-    if per:
-        if not batch.x[0].is_time:
-            check_seconds(max(extremes(batch.x[0].values), key=abs))
-        results["rate"] = fits.slope * SECONDS_PER[per]
-    results |= {name: getattr(fits, name) for name in _STATISTICS if stats}
-    given: list[tuple[str, Column | Texts]] = [*key_columns(planned.by_names, batch).items()]
-    columns: dict[str, Any] = {}
-    for name, column in [*given, (planned.x_names[0], batch.x[0]), (planned.y_name, batch.y)]:
-        while name in results or name in columns:
-            name += "_input"
-        columns[name] = column
-    return columns | results
+        return roller.trace(arrays.batch(0, arrays.size)._replace(codes=codes))
+    except RowError as error:
+        raise RowError(f"row {error.row}: {error}") from None

@@ -17,7 +17,7 @@ from streamfit.formats.choice import Choice as Choice
 from streamfit.formats.choice import Pick as Pick
 from streamfit.formats.text.zones import find_zone
 from streamfit.options.reading import Reading
-from streamfit.time import is_time_name, unit_in_name, unix_unit
+from streamfit.time import is_clock_name, is_time_name, unit_in_name, unix_unit
 
 _MOST_LISTED = 60
 _FACTOR = re.compile(r"\s*C\s*\((.+)\)\s*", re.DOTALL)
@@ -91,13 +91,20 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
         if not live and (not (x or factors) or len(free) != (not ys)):
             raise UnknownColumnError(f"say which columns to fit, with {unnamed}. {_listing(names)}")
         ys = ys or [_pick(names, [_guess_y(heading, free) if live else free[0]])]
+    if request.needs_time and request.time is None and not any(_may_be_clock(heading, pick) for pick in x):
+        spare = [position for position in range(len(names)) if position not in ys[0].sources]
+        if (clock := time_among(heading, spare)) and not (
+            request.time_unit and heading.kind(clock[0]) == "time"
+        ):
+            named += ((TIME, replace(_pick(names, clock), use=TIME)),)
+    is_timed = bool(named) and named[-1][0] == TIME
     if request.keep_others:
         shown = {position for pick in (*picks, *x, *ys) for position in pick.positions}
         others = (_pick(names, [position]) for position in range(len(names)) if position not in shown)
         labels += tuple((pick.name, pick) for pick in others)
-    if x and not x[0].term and unix_unit(request.time_unit) and request.time is None:
+    if x and not x[0].term and unix_unit(request.time_unit) and not is_timed:
         x = (replace(x[0], use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
-    is_stopwatch = request.time is not None and heading.kind(named[-1][1].positions[0]) == "time"
+    is_stopwatch = is_timed and heading.kind(named[-1][1].positions[0]) == "time"
     unit = "s" if is_stopwatch else request.time_unit
     return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y, unit)
 
@@ -189,6 +196,12 @@ def mentioned(request: Reading) -> list[str]:
         Syntax(request.where, "filter", has_logic=True)
     texts = (*request.columns, *filter(None, [request.where]))
     return list(dict.fromkeys(name for text in texts for name in names_in(text)))
+
+
+def _may_be_clock(heading: Heading, pick: Pick) -> bool:
+    return not pick.term and (
+        is_clock_name(pick.name) or any(heading.kind(p) == "time" for p in pick.positions)
+    )
 
 
 def _factor(wanted: str, names: Sequence[str]) -> str | None:

@@ -46,7 +46,9 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
     if time and not (x or factors):
         x, time = [time], None
     weight = choice.weight and number(choice.weight)
-    return Batch(x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors)
+    return Batch(
+        x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors, decoded.lines
+    )
 
 
 def _as_time(column: Column, choice: Choice) -> Column:

@@ -85,6 +85,8 @@ class Reading(Options):
     """The same for `Batch.labels`, which are read as text."""
     keep_others: bool = False
     """Makes a label of every other column, under its own name."""
+    needs_time: bool = False
+    """Where no x is a time and `time` is not given, a column that plainly is the time serves as that."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.y, tuple):

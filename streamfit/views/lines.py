@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
-from streamfit._kernel.text.text_columns import join_rows
+from streamfit._kernel.text.write_rows import join_cells
 from streamfit.terminal import printable
 from streamfit.texts import Texts
 
@@ -18,8 +17,15 @@ _NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 _MAY_OPEN_FORMULA = np.frombuffer(b" =+-@", np.uint8)
 
 
+class Times(NamedTuple):
+    """Nanoseconds since 1970, the least integer where there is none, and how many decimals a second needs."""
+
+    ticks: Any
+    decimals: int
+
+
 def csv_lines(columns: list[Any], on_terminal: bool) -> Any:
-    """Each column is an array of numbers, `Texts` from users, or (bytes, offsets) that need no quotes."""
+    """Each column is an array of numbers, `Times` or `Texts`."""
     cells, after = [], b""
     for column in columns:
         quote = b'"' * isinstance(column, Texts)
@@ -27,8 +33,7 @@ def csv_lines(columns: list[Any], on_terminal: bool) -> Any:
             column = column.rewritten(lambda text: harmless(text, on_terminal).replace('"', '""'))
         cells.append((after + quote, *_cells(column)))
         after = quote + b","
-    count = len(columns[0]) if cells[0][2] is None else len(cells[0][2]) - 1
-    return join_rows(count, cells, after[:-1] + b"\n", True)
+    return join_cells(len(cells[0][2]) - (cells[0][1] == "text"), cells, after[:-1] + b"\n", True)
 
 
 def harmless(text: str, on_terminal: bool) -> str:
@@ -56,7 +61,7 @@ def json_lines(record: Mapping[str, Any], count: int, optional: tuple[str, ...] 
         else:
             cells.append((lead.encode(), *_cells(piece)))
             lead = ""
-    return join_rows(count, cells, f"{lead}\n".encode(), False)
+    return join_cells(count, cells, f"{lead}\n".encode(), False)
 
 
 def _pieces(value: Any) -> Iterator[Any]:
@@ -89,8 +94,13 @@ def _escaped(text: str) -> str:
     return json.dumps(text)[1:-1]
 
 
-def _cells(column: Any) -> tuple[Any, Any]:
-    if isinstance(column, np.ndarray):
-        return orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY), None
-    data, offsets = column
-    return data, np.ascontiguousarray(offsets, np.int64)
+def _cells(column: Any) -> tuple[str, Any, Any]:
+    if isinstance(column, Times):
+        return "time", *column
+    if isinstance(column, Texts):
+        return "text", np.ascontiguousarray(column.offsets, np.int64), column.data
+    if column.dtype.kind == "b":
+        return _cells(Texts.coded(["false", "true"], column.astype(np.intp)))
+    if column.dtype.kind == "f":
+        return "double", np.ascontiguousarray(column, np.float64), None
+    return "integer", np.ascontiguousarray(column, np.int64), None

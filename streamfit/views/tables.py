@@ -15,11 +15,11 @@ import numpy as np
 from streamfit.atomic import replacing
 from streamfit.batch import Batch, Column
 from streamfit.errors import UsageError
-from streamfit.frames import Columns, Spelled, arrow_array, arrow_table
+from streamfit.frames import Columns, Spelled, arrow_table, ticks_of
 from streamfit.keys import Keys
 from streamfit.texts import Texts
-from streamfit.time import NANOSECONDS
-from streamfit.views.lines import csv_lines, harmless
+from streamfit.threads import cores
+from streamfit.views.lines import Times, csv_lines, harmless
 
 _ROW_GROUP = 2**18
 
@@ -61,32 +61,29 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Colu
 
 
 class _Csv:
-    threads = min(os.cpu_count() or 1, 8)
+    threads = min(cores(), 8)
 
     def __init__(self, out: IO[bytes]) -> None:
         self._out = out
         self._on_terminal = out.isatty()
-        self._units: dict[str, str] | None = None
+        self._decimals: dict[str, int] | None = None
 
     def prepare(self, columns: Columns) -> Callable[[], Any]:
-        if self._units is None:
-            self._units = {}
+        if self._decimals is None:
+            self._decimals = {}
             header = io.StringIO()
             csv.writer(header, lineterminator="\r\n").writerow(
                 harmless(name, self._on_terminal) for name in columns
             )
             self._out.write(header.getvalue()[:-2].encode(errors="replace") + b"\n")
         copies = [self._copied(name, column) for name, column in columns.items()]
-        return lambda: csv_lines([_spelled(column) for column in copies], self._on_terminal)
+        return lambda: csv_lines(copies, self._on_terminal)
 
     def _copied(self, name: str, column: Any) -> Any:
         if isinstance(column, Spelled):
             return column.texts
         if isinstance(column, Column) and column.is_time:
-            import pyarrow as pa
-
-            times = arrow_array(column)
-            return times.cast(pa.timestamp(self._unit(name, times)))
+            return self._times(name, column)
         if isinstance(column, Texts):
             return Texts(column.data.copy(), column.offsets.copy())
         return np.array(column.values if isinstance(column, Column) else column)
@@ -97,25 +94,19 @@ class _Csv:
     def finish(self) -> None:
         self._out.flush()
 
-    def _unit(self, name: str, times: Any) -> str:
-        """The coarsest that has lost nothing so far, so that whole seconds are not followed by nine zeros."""
-        assert self._units is not None
-        ticks = np.frombuffer(times.buffers()[1], np.int64)
-        coarsest = NANOSECONDS[self._units.get(name, "s")]
-        self._units[name] = next(
-            u for u, ns in NANOSECONDS.items() if ns <= coarsest and not (ticks % int(ns)).any()
-        )
-        return self._units[name]
-
-
-def _spelled(column: Any) -> Any:
-    if isinstance(column, np.ndarray | Texts):
-        return column
-    import pyarrow.compute as pc
-
-    texts = pc.utf8_replace_slice(column.cast("large_string"), 99, 99, "Z")
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(data or b"", np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
+    def _times(self, name: str, column: Column) -> Times | Texts:
+        """With the fewest decimals that have lost nothing so far."""
+        assert self._decimals is not None
+        ticks, present = ticks_of(column)
+        if not present.all() and (np.isfinite(column.values) != present).any():  # before 1678 or after 2261
+            spelled = np.datetime_as_string(np.rint(column.values / 1e9).astype("M8[s]"), timezone="UTC")
+            return Texts.of(text.replace("NaT", "").replace("T", " ") for text in spelled.tolist())
+        decimals = self._decimals.get(name, 0)
+        while decimals < 9 and (ticks // (step := 10 ** (9 - decimals)) * step != ticks).any():
+            decimals += 3
+        self._decimals[name] = decimals
+        ticks[~present] = np.iinfo(np.int64).min
+        return Times(ticks, decimals)
 
 
 class _Parquet:

@@ -121,6 +121,8 @@ class TableDecoder(Decoder):
         labels = [_texts(arrays[pick.positions[0]]) for pick in self._layout.choice.label_places]
         decoded, bad, explain = self._assembler.assemble(self._columns.numbers(arrays, codes), codes, labels)
         keep = None
+        if self._layout.request.where or self._layout.request.skip_bad:
+            decoded = decoded._replace(lines=np.arange(tally.lines, tally.lines + len(data[0])))
         if verdict := sift(decoded, self._layout.choice):
             keep, bad = verdict.holds, None if bad is None else bad & ~verdict.fails
         if bad is not None and bad.any():
