@@ -26,7 +26,6 @@ Cursor = cython.struct(
     values=cython.p_longlong,
     text=p_const_uchar,
 )
-NO_TIME = cython.declare(cython.const[longlong], -9223372036854775807 - 1)
 ZEROS = cython.declare(cython.const[ulonglong], 0x3030303030303030)
 TEN_16 = cython.declare(cython.const[ulonglong], 10000000000000000)
 WIDEST = cython.declare(cython.const[Py_ssize_t], 36)  # a cell that is no text
@@ -115,8 +114,12 @@ def _cell(cursor: cython.pointer[Cursor], row: Py_ssize_t, out: p_uchar, is_csv:
         size: Py_ssize_t = cursor.values[row + 1] - value
         memcpy(out, cursor.text + value, size)
         return out + size
-    if cursor.kind == 3:
-        return out if value == NO_TIME else _time(value, cursor.decimals, out)
+    if cursor.kind == 3:  # the least integer stands for none
+        return (
+            out
+            if value < 0 and not cython.cast(ulonglong, value) << 1
+            else _time(value, cursor.decimals, out)
+        )
     out[0] = ord("-")
     return _integer(cython.cast(ulonglong, -value if value < 0 else value), out + (value < 0))
 
