@@ -76,7 +76,7 @@ def _is_names(value: Any) -> bool:
 def _features(xs: Any) -> int | list[str]:
     if hasattr(xs, "columns"):
         return [str(label) for label in xs.columns]
-    first = next(iter(xs), 0)
+    first: Any = next(iter(xs), 0)
     return 1 if is_scalar(first) else len(first)
 
 

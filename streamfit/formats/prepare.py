@@ -45,7 +45,7 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
         time = Column(np.full(len(y.values), arrival * SECOND), None, True)
     if time and not (x or factors):
         x, time = [time], None
-    weight = choice.weight and number(choice.weight)
+    weight = number(choice.weight) if choice.weight else None
     return Batch(
         x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors, decoded.lines
     )

@@ -76,7 +76,7 @@ class Rolling(_Rolling, Framed):
         columns: dict[str, Any] = {}
         fields = {"slope": self.slope, "intercept": self.intercept, "rate": self.rate} | self._asdict()
         for field, values in fields.items():
-            if np.ndim(values) == 2:
+            if values is not None and values.ndim == 2:
                 columns |= {f"{field}_{name}": values[:, place] for place, name in enumerate(self.names)}
             elif values is not None:
                 columns[field] = values

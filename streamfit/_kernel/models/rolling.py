@@ -227,7 +227,8 @@ class Tracer:
     kept = cython.declare(double[14 * 64])
 
     def __init__(self, model: Model, stats: bint, least: double, patience: double, is_window: bint) -> None:
-        self.plane = None if is_line(cython.address(model.shape)) else _Plane(model)
+        if not is_line(cython.address(model.shape)):
+            self.plane = _Plane(model)
         self.stats, self.least, self.patience, self.is_window = stats, least, patience, is_window
         self.unit = 1e9 if model.x_is_time else 1
 
