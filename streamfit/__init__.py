@@ -43,7 +43,7 @@ _HOMES: dict[str, str] = {
     "load": "storage",
     "loads": "models.state",
     "plot": "commands.plot",
-    "rolling": "models.rolling",
+    "rolling": "commands.rolling",
     "save": "storage",
     "watch": "live.watch",
 }
@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from streamfit.commands.curve import curve
     from streamfit.commands.fit import fit
     from streamfit.commands.plot import plot
+    from streamfit.commands.rolling import rolling
     from streamfit.inference.fit import Fit
     from streamfit.inference.fit_table import FitTable
     from streamfit.inference.nonlinear.marquardt import ConvergenceError
@@ -61,7 +62,6 @@ if TYPE_CHECKING:
     from streamfit.models.accumulator import Accumulator
     from streamfit.models.forgetting import Decay, Window
     from streamfit.models.groups import Groups
-    from streamfit.models.rolling import rolling
     from streamfit.models.state import dumps, loads
     from streamfit.storage import load, save
 else:
