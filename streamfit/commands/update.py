@@ -130,7 +130,8 @@ class Update:
         saved: dict[str, Any] | None = self._model.provenance.other.get("update")
         if saved is None:
             raise UsageError(
-                f"{self._path} was not made by --update, so it does not know which rows it holds: choose a new name"
+                f"{self._path} was not made by --update, so it does not know which rows it holds: "
+                "choose a new name"
             )
         old, new = saved["options"], self._options
         changes = [

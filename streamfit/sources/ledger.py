@@ -109,7 +109,7 @@ class Ledger:
         named = {self._name_of(file): file for file in files}
         awaited = {entry.name for entry in self._entries if entry.awaits_line_end} - named.keys()
         for path in filter(os.path.isfile, (os.path.join(self._folder, name) for name in sorted(awaited))):
-            named[self._name_of(file := find(path)[0])] = file
+            named |= {self._name_of(file): file for file in find(path)}
 
         owners: dict[int, str] = {}
         strangers: list[tuple[Input, Counted, int | None]] = []
@@ -146,7 +146,7 @@ class Ledger:
                     raise
 
     def _recognise(self, strangers: list[tuple[Input, Counted, int | None]], owners: dict[int, str]) -> None:
-        """Finds what was counted under another name. Anything else is new, unless it has taken a file's place."""
+        """Finds what was counted under another name. The rest is new, unless it took a file's place."""
         by_lead: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for place, entry in enumerate(self._entries):
             by_lead[_lead_size(entry.size), entry.lead].append(place)
@@ -175,7 +175,8 @@ class Ledger:
                 self.news.copies.append((content.name, owners[place]))
             elif place is not None and before[place].lines > 3:
                 raise StateError(
-                    f"{content.name} begins with the rows that were counted in {owners[place]}: leave one of them out"
+                    f"{content.name} begins with the rows that were counted in {owners[place]}: "
+                    "leave one of them out"
                 )
         for content, _, own in strangers:
             if own is not None and own not in owners:
@@ -206,9 +207,7 @@ class Ledger:
         self.news.unfinished += [content.name] * is_open
         if size > old.size:
             if old.size and not is_lines:
-                raise StateError(
-                    f"{content.name} has changed, and only lines of text can be read from their middle"
-                )
+                raise StateError(f"{content.name} has changed, and only lines of text can be added to")
             if old.size or (is_lines and content.size):
                 whole = Stretch(content if content.size else Spooled(content), old.size, size, old.lines)
             self._read[content.name] = content, place, old if old.size else None
