@@ -51,8 +51,6 @@ def understand(source: Input, request: Reading) -> Understood:
     if sample[257:262] == b"ustar":
         raise DataError("a tar archive cannot be read as it is: unpack it first")
     kind = request.format or _kind_of(sample, request)
-    if _resumed_at(source) and (kind not in ("csv", *TITLES) or _encoding(sample)):
-        raise DataError("it has changed, and only plain lines of text can be read from where they were left")
     if kind in ("parquet", "arrow", "npy"):
         return understand_table(source.name, *_table(source, kind, sample), request)
     if kind == "workbook":
@@ -66,6 +64,12 @@ def understand(source: Input, request: Reading) -> Understood:
     if kind in TITLES:
         return _keyed(source, kind, request, "line")
     return _delimited(source, request)
+
+
+def is_lines(source: Input, request: Reading) -> bool:
+    """Whether it can be read on from the start of any line."""
+    sample = head_of(source, SAMPLE_BYTES)
+    return (request.format or _kind_of(sample, request)) in ("csv", *TITLES) and not _encoding(sample)
 
 
 def _kind_of(sample: bytes, request: Reading) -> str:

@@ -171,7 +171,7 @@ def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, .
         ]
     readings = tuple(filter(None, found))
     if not readings:
-        raise DataError(f"there are no rows in {_some([file.name for file in files])}")
+        raise NoRowsYet(f"there are no rows in {_some([file.name for file in files])}")
     empty = tuple(file.name for file, reading in zip(files, found, strict=True) if not reading)
     # Unnamed columns go by their order only in the first file: the others are held to its names.
     first = readings[0].layout
