@@ -43,6 +43,23 @@ class Figures(NamedTuple):
     centre_y: Any
     centre_variance: Any
     vanishing_spread: Any
+    mean_weight: Any
+    dependence: Any
+    """What became of the test for it: one of the constants of `serial`. The rest matter if it shows."""
+    widening: Any
+    """The greatest factor on a standard error, the intercept's aside."""
+    clock: Any
+    """Which x is the time; -1 for none."""
+    first_time: Any
+    last_time: Any
+    """The mean times of the first and the last block."""
+    ahead0: Any
+    ahead1: Any
+    ahead2: Any
+    ahead3: Any
+    """The variance of the series' level about the fit: a cubic in the spans from the first to the last."""
+    jitter: Any
+    """The variance of a reading about that level."""
     ranges: Sequence[tuple[Any, Any]]
     estimates: Sequence[Any]
     stderrs: Sequence[Any]
@@ -63,7 +80,7 @@ class Figures(NamedTuple):
 
     def undefined(self, terms: int) -> "Figures":
         """The same counts and ranges, and no number that could be taken for a result."""
-        kept = ("n", "missing", "rank", "total_squares", "vanishing_spread")
+        kept = ("n", "missing", "rank", "total_squares", "vanishing_spread", "mean_weight")
         blank: dict[str, Any] = {name: math.nan for name in self._fields[:_SINGLE] if name not in kept}
         return self._replace(**blank, estimates=[math.nan] * terms, stderrs=[math.nan] * terms)
 

@@ -28,8 +28,9 @@ class Accumulator(Sums, ModelBase):
         *,
         target: str = "y",
         time_unit: str | None = None,
+        se: str | None = None,
     ) -> None:
-        self._configure(checked_spec(feature_names(features), degree, target, time_unit))
+        self._configure(checked_spec(feature_names(features), degree, target, time_unit), se)
 
     def update_many(self, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
         """Adds rows from arrays, lists or Series. With several features, xs is rows by features."""

@@ -29,13 +29,14 @@ class Window(Sliding, ModelBase):
         *,
         target: str = "y",
         time_unit: str | None = None,
+        se: str | None = None,
     ) -> None:
         size, timed = parse_span(span)
         if size % 1:
             raise UsageError(
                 f'a window holds a whole number of rows, not {span}; a duration has a unit, as in "{span}s"'
             )
-        self._configure(Spec(feature_names(features), degree, target, time_unit, size, timed))
+        self._configure(Spec(feature_names(features), degree, target, time_unit, size, timed), se)
 
 
 class Decay(Fading, ModelBase):
@@ -57,5 +58,6 @@ class Decay(Fading, ModelBase):
         *,
         target: str = "y",
         time_unit: str | None = None,
+        se: str | None = None,
     ) -> None:
-        self._configure(Spec(feature_names(features), degree, target, time_unit, *parse_span(half_life)))
+        self._configure(Spec(feature_names(features), degree, target, time_unit, *parse_span(half_life)), se)

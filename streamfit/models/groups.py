@@ -10,7 +10,6 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from streamfit._kernel.models.groups import fill_slots, number_keys, route
-from streamfit._kernel.models.rolling import trace
 from streamfit.arrays import as_column, rows_of, sized
 from streamfit.batch import Batch
 from streamfit.errors import KindError, StateError, UsageError
@@ -19,8 +18,8 @@ from streamfit.inference.linear.least_squares import least_squares
 from streamfit.keys import ListedKeys
 from streamfit.limits import MAX_GROUPS
 from streamfit.models.accumulator import Accumulator
-from streamfit.models.methods import Arrays, ModelBase, Rolling, reduced
-from streamfit.models.record_table import check_group_count, solve_all
+from streamfit.models.methods import Arrays, ModelBase, reduced
+from streamfit.models.record_table import check_group_count, solve_models
 from streamfit.options.base import with_keywords
 from streamfit.options.provenance import Provenance
 from streamfit.options.solving import Solving, SolvingKeywords
@@ -113,13 +112,6 @@ class Groups(MutableMapping[Any, ModelBase]):
             if (self.max_keys or self.idle) and batch.codes is not None:
                 return self._add_evicting(batch, skip_bad)
             return route(*self._prepare(batch, skip_bad), exclusive)
-
-    def _trace(self, batch: Batch, stats: bool = False) -> Rolling:
-        """Adds the rows in order, and gives the line of its own group after each."""
-        results = np.empty((6 if stats else 2, batch.size))
-        with self._lock:
-            trace(*self._prepare(batch, False), results)
-        return Rolling(*results)
 
     def _prepare(self, batch: Batch, skip_bad: bool) -> tuple[Any, Any, list[Any]]:
         rows = self.prototype.hold(batch)
@@ -242,10 +234,10 @@ class Groups(MutableMapping[Any, ModelBase]):
             )
             like.provenance = self.provenance
             kinds = {(model.spec, model.times) for model in models}
-            if isinstance(like, Accumulator) and kinds == {(like.spec, models[0].times if models else None)}:
+            if kinds == {(like.spec, models[0].times if models else None)}:
                 if not like._settled:
                     like._expect(models[0].times)
-                return solve_all(like, keys, np.array([model._export() for model in models]), solving)
+                return solve_models(models, like, solving).table(keys)
             fits = [least_squares(model, solving) for model in models]
         table = FitTable.of(keys, fits, least_squares(like, solving))
         return replace(table, subject=table.subject._replace(provenance=self.provenance))

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from streamfit._kernel.models.model import Model, own_update
-from streamfit._kernel.models.rolling import trace
 from streamfit._kernel.models.solve import Solution
 from streamfit.arrays import as_column, features_of, is_one_row, is_scalar, rows_of, sized
-from streamfit.batch import Batch, Floats
+from streamfit.batch import Batch
 from streamfit.errors import KindError, StateError, UsageError
-from streamfit.frames import Columns, Framed
 from streamfit.inference.fit import Fit
 from streamfit.inference.linear.least_squares import least_squares
 from streamfit.options.base import with_keywords
@@ -20,25 +18,6 @@ from streamfit.options.solving import Solving, SolvingKeywords
 
 # Large inputs are converted this many cells at a time, so that they are never copied whole.
 _CHUNK_CELLS = 1 << 18
-
-
-class _Rolling(NamedTuple):
-    slope: Floats
-    intercept: Floats
-    r2: Floats | None = None
-    slope_stderr: Floats | None = None
-    intercept_stderr: Floats | None = None
-    residual: Floats | None = None
-    """y less its prediction from the rows before it."""
-
-
-class Rolling(_Rolling, Framed):
-    """The fit after each row; NaN while undefined. The last four are there only on request."""
-
-    __slots__ = ()
-
-    def _columns(self) -> Columns:
-        return {name: values for name, values in self._asdict().items() if values is not None}
 
 
 class Arrays:
@@ -80,12 +59,6 @@ class ModelBase(Model):
                 self.hold(batch).check()
         for batch in arrays.batches(0, arrays.size):
             self.add(batch)
-
-    def _trace(self, batch: Batch, stats: bool = False) -> Rolling:
-        """Adds the rows in order and gives the line after each. Every jump in time is followed at once."""
-        results = np.empty((6 if stats else 2, batch.size))
-        trace(self.hold(batch), None, [self], results)
-        return Rolling(*results)
 
     @with_keywords(Solving)
     def fit(self, **choices: Unpack[SolvingKeywords]) -> Fit:

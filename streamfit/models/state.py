@@ -4,6 +4,9 @@
 
 All is little-endian. The header holds the settings; there is one length, and that many numbers, for each
 model. A change to what the numbers mean needs a new version and a migration from the old one.
+
+Format 2 appends to each model's numbers: its blocks of time, or for a window which clock they follow. A model
+of format 1 is read as one without blocks, and its fit says that its intervals are classical.
 """
 
 import json
@@ -29,7 +32,7 @@ from streamfit.options.spec import Spec
 from streamfit.time import parse_span
 
 MAGIC = b"\x89streamfit\r\n"
-VERSION = 1
+VERSION = 2
 _FRAME = struct.Struct("<II")
 _Kind = tuple[tuple[bool, ...], bool]  # which x are times, and whether a row has settled that
 _KINDS: dict[str, type[ModelBase]] = {"accumulator": Accumulator, "window": Window, "decay": Decay}
@@ -44,7 +47,7 @@ def dumps(model: Any) -> bytes:
         model.tidy()
         kinds = [(model.prototype.times, bool(rows)) for rows in model.rows[:, 1].tolist()]
         settings = _group_settings(Groups()) | {"keys": list(model.keys)}
-        return _encode(model.prototype, list(model.rows), kinds, settings)
+        return _encode(model.prototype, [*map(model.exported, range(len(kinds)))], kinds, settings)
     if not isinstance(model, ModelBase):
         raise KindError(
             f"only an Accumulator, Window, Decay or Groups can be saved, not {type(model).__name__}"
@@ -86,9 +89,10 @@ def _encode(
     }
     text = json.dumps(header, default=_plain, separators=(",", ":")).encode()
     lengths = np.array([len(part) for part in numbers], "<i8")
+    head = b"".join((MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths.data))
     payload = np.concatenate([[], *numbers], dtype="<f8")
-    body = b"".join((MAGIC, _FRAME.pack(VERSION, len(text)), text, lengths.data, payload.data))
-    return body + zlib.crc32(body).to_bytes(4, "little")
+    numbers.clear()  # so that a large state is never there three times
+    return b"".join((head, payload.data, zlib.crc32(payload.data, zlib.crc32(head)).to_bytes(4, "little")))
 
 
 def _plain(value: Any) -> Any:
@@ -106,7 +110,7 @@ def loads(data: bytes) -> Any:
     if len(body) < start or zlib.crc32(body).to_bytes(4, "little") != data[-4:]:
         raise StateError("the state is cut short or damaged: its checksum does not match")
     version, size = _FRAME.unpack_from(body, len(MAGIC))
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise StateError(
             f"the state has format {version} and this release reads up to {VERSION}; upgrade streamfit"
         )

@@ -18,14 +18,29 @@ def widened(
 ) -> ModelBase:
     """`sources` gives, for each name, the model's column or -1. Columns that it leaves out are dropped."""
     result = type(model).__new__(type(model))
-    result._configure(replace(model.spec, names=tuple(names)))
+    sources, spec = list(sources), model.spec
+    clock = sources.index(spec.clock) if spec.x_unit and spec.clock in sources else None
+    x_unit = None if clock is None else spec.x_unit
+    result._configure(replace(spec, names=tuple(names), x_unit=x_unit, clock=clock or 0))
+    result.solving = model.solving
     result._expect(tuple(times), True)
-    inputs = len(model.names) + 1
-    columns = np.array([*sources, inputs - 1])
-    widen = {"rows": _rows, "record": _record}
-    parts = [widen[kind](part, inputs, columns) if kind in widen else part for kind, part in model._parts()]
+    inputs, columns = len(model.names) + 1, input_sources(model, sources)
+    parts = []
+    for kind, part in model._parts():
+        if kind == "rows":
+            parts.append(_rows(part, inputs, columns))
+        elif kind == "record":
+            parts.append(widened_records(part[None], inputs, columns)[0])
+        elif kind == "plain":
+            parts.append(part)
     result._restore(np.concatenate(parts))
+    result._take_blocks(model, columns)
     return result
+
+
+def input_sources(model: ModelBase, sources: Sequence[int]) -> _Indices:
+    """Those of the x, and then y's."""
+    return np.array([*sources, len(model.names)], np.intp)
 
 
 def columns_in_use(model: ModelBase) -> list[bool]:
@@ -49,13 +64,17 @@ def _rows(numbers: Floats, inputs: int, columns: _Indices) -> Floats:
     return np.concatenate((rows[:, :2], _pick(rows[:, 2:], columns, 1)), axis=1).ravel()
 
 
-def _record(numbers: Floats, inputs: int, columns: _Indices) -> Floats:
-    header, origin, bounds, sums = np.split(numbers.reshape(-1, 2), [1, 1 + inputs, 1 + 2 * inputs])
-    is_empty = bounds[-1, 0] > bounds[-1, 1]
-    bounds = np.tile(bounds[-1], (len(columns), 1)) if is_empty else _pick(bounds, columns)
-    square = np.empty((inputs + 1, inputs + 1, 2))
+def widened_records(records: Floats, inputs: int, columns: _Indices) -> Floats:
+    pairs = records.reshape(len(records), records.shape[1] // 2, 2)
+    header, origin, bounds, sums = np.split(pairs, [1, 1 + inputs, 1 + 2 * inputs], axis=1)
+    is_empty = bounds[:, -1:, :1] > bounds[:, -1:, 1:]
+    bounds = np.where(is_empty, bounds[:, -1:], _pick(bounds, columns, 1))
+    places = np.full((inputs + 2, inputs + 2), -1)  # the last row and column are those of -1
     upper, lower = np.triu_indices(inputs + 1)
-    square[upper, lower] = square[lower, upper] = sums
+    places[upper, lower] = places[lower, upper] = np.arange(len(upper))
     terms = np.concatenate(([0], columns + (columns >= 0)))
-    sums = _pick(_pick(square, terms), terms, 1)[np.triu_indices(len(terms))]
-    return np.concatenate((header, _pick(origin, columns), bounds, sums)).ravel()
+    upper, lower = np.triu_indices(len(terms))
+    pairs = np.concatenate(
+        (header, _pick(origin, columns, 1), bounds, _pick(sums, places[terms[upper], terms[lower]], 1)), 1
+    )
+    return pairs.reshape(len(records), 2 * pairs.shape[1])

@@ -36,7 +36,7 @@ def test_foreign_and_newer_files_are_named_as_such(tmp_path):
     with pytest.raises(StateError, match=r"data\.csv: this is not a streamfit state"):
         streamfit.load(tmp_path / "data.csv")
     body = bytearray(streamfit.dumps(Accumulator())[:-4])
-    body[12] = 2
+    body[12] = 3
     with pytest.raises(StateError, match="upgrade"):
         streamfit.loads(bytes(body) + zlib.crc32(body).to_bytes(4, "little"))
 

@@ -1,5 +1,6 @@
 from streamfit._kernel.arithmetic.held_rows cimport Rows
 from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
+from streamfit._kernel.arithmetic.time_blocks cimport Blocks
 
 cdef struct Lane:  # one column of a block
     double* hi
@@ -12,4 +13,4 @@ cdef struct Skipped:
     Py_ssize_t missing
     Py_ssize_t refused
 
-cdef Skipped add_rows(Record record, Rows rows, Shape* shape) except *
+cdef Skipped add_rows(Record record, Blocks* blocks, int clock, Rows rows, Shape* shape) except *

@@ -42,6 +42,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     prefetch,
     sums_of,
 )
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import Blocks, tally_stretch
 
 LANES = cython.declare(cython.const[Py_ssize_t], 16)
 
@@ -413,8 +414,14 @@ class _Block:
         merge(total, total, self.record, nth(self.record, 1, self.shape), self.shape)
 
 
-def add_rows(record: Record, rows: Rows, shape: cython.pointer[Shape]) -> Skipped:
-    """Releases the GIL, so the record must be the caller's own."""
+def add_rows(
+    record: Record,
+    blocks: cython.pointer[Blocks],
+    clock: cython.int,
+    rows: Rows,
+    shape: cython.pointer[Shape],
+) -> Skipped:
+    """Releases the GIL, so the record and the blocks of time, if not NULL, must be the caller's own."""
     block: _Block = _Block.__new__(_Block)
     block.allocate(rows, shape)
     start: Py_ssize_t = 0
@@ -423,5 +430,7 @@ def add_rows(record: Record, rows: Rows, shape: cython.pointer[Shape]) -> Skippe
             block.fill(start)
             if block.size:
                 block.add_to(record)
+                if blocks:
+                    tally_stretch(blocks, clock, block.record, rows, start, block.end, shape)
             start += block.capacity
     return block.skipped

@@ -37,6 +37,7 @@ cdef class Rows:
     cdef Strip* strips
     cdef Py_ssize_t size, inputs
     cdef double most_x, w
+    cdef bint needs_time
     cdef Pair t
     cdef Pairs row
     cdef int pin(self, object array, Strip* strip) except -1

@@ -9,7 +9,7 @@ from typing import Any
 import cython
 from cython import Py_ssize_t, double
 from cython.cimports.cpython.buffer import PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cython.cimports.libc.math import isfinite
+from cython.cimports.libc.math import NAN, isfinite
 from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, exact, pair
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import (
@@ -80,24 +80,29 @@ def _load(rows: Rows, index: Py_ssize_t, inputs: Py_ssize_t) -> Verdict:
         rows.row[j] = _cell(rows.strips + j, index)
     weights: cython.pointer[Strip] = rows.strips + inputs
     rows.w = _cell(weights, index).hi if weights.values else 1
-    rows.t = _cell(weights + 1, index) if weights[1].values else exact(0)
-    return judge(rows.row, rows.w, rows.t.hi, inputs, rows.most_x)
+    rows.t = _cell(weights + 1, index) if weights[1].values else exact(NAN)
+    return judge(rows.row, rows.w, rows.t.hi if rows.needs_time else 0, inputs, rows.most_x)
 
 
 @cython.final
 @cython.cclass
 class Rows:
-    """`columns` are the xs, y, the weights or None, and the times or None. For one thread at a time."""
+    """`columns` are the xs, y, the weights or None, and the times or None. For one thread at a time.
+
+    A row without its time is missing only if `needs_time`. Else it counts, and its `t` is not finite.
+    """
 
     if not cython.compiled:  # for type checkers, which do not read held_rows.pxd
         w: double
         t: Pair
         pinned: int
 
-    def __init__(self, columns: Sequence[Column | None], most_x: double) -> None:
+    def __init__(
+        self, columns: Sequence[Column | None], most_x: double, needs_time: cython.bint = True
+    ) -> None:
         self.views = cython.cast(cython.pointer[View], calloc(2 * len(columns), cython.sizeof(View)))
         self.inputs = len(columns) - 2
-        self.most_x = most_x
+        self.most_x, self.needs_time = most_x, needs_time and columns[len(columns) - 1] is not None
         self.strips = cython.cast(cython.pointer[Strip], calloc(len(columns), cython.sizeof(Strip)))
         self.row = cython.cast(Pairs, calloc(self.inputs, cython.sizeof(Pair)))
         if not (self.views and self.strips and self.row):

@@ -14,6 +14,14 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pai
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import Rows
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, clear, merge, pack, unpack
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, bytes_of
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
+    NO_CLOCK,
+    merge_blocks,
+    new_blocks,
+    pack_blocks,
+    tally,
+    unpack_blocks,
+)
 from cython.cimports.streamfit._kernel.models.model import Model
 
 from streamfit.batch import Batch, Floats
@@ -34,6 +42,7 @@ def _is_floats(a: Any) -> bint:
 @cython.cclass
 class Sums(Model):
     record: Record
+    is_traced: bint
 
     def __dealloc__(self) -> None:
         free(self.record)
@@ -53,8 +62,16 @@ class Sums(Model):
     @cython.exceptval(check=False)
     def push(self, row: Pairs, w: double, t: Pair) -> cython.void:
         add_row(self.record, self.record, row, w, cython.address(self.shape))
+        if (self.blocks or self.clock != NO_CLOCK or t.hi == t.hi) and not self.is_traced:
+            tally(cython.address(self.blocks), self.clock, row, w, t.hi, cython.address(self.shape))
         if self.factor is not None:
             self.changed(row, w)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
+        self.is_traced = True
 
     @cython.cfunc
     @cython.nogil
@@ -72,12 +89,19 @@ class Sums(Model):
         return is_plain and _is_floats(x) and _is_floats(y) and len(x) == len(y)
 
     def _add_floats(self, x: Floats, y: Floats) -> None:
+        if not self.settled:
+            self.choose_clock()
         self._add_rows(Rows([(x, None), (y, None), None, None], self.most_x), False)
 
     @cython.cfunc
     def _add_rows(self, rows: Rows, skip_bad: bint) -> cython.Py_ssize_t:
         part: Sums = cython.cast(Sums, self.spawn())
-        skipped: Skipped = add_rows(part.record, rows, cython.address(part.shape))
+        if self.blocks:  # blocks only ever widen, so the part need not begin with narrow ones
+            part.blocks = new_blocks(self.blocks.clock, 0, cython.address(part.shape))
+        if part.blocks:
+            part.blocks.width = self.blocks.width
+        blocks = cython.address(part.blocks) if self.wants_blocks(rows) else cython.NULL
+        skipped: Skipped = add_rows(part.record, blocks, part.clock, rows, cython.address(part.shape))
         if skipped.refused and not skip_bad:
             rows.check()
         part.missing = skipped.missing
@@ -89,13 +113,18 @@ class Sums(Model):
         if other.record.n > 0 and not (self.settled and self.times == other.times):
             self._expect(other.times, True)
         merge(self.record, self.record, other.record, spare.record, cython.address(self.shape))
+        if other.blocks:
+            merge_blocks(cython.address(self.blocks), other.blocks, cython.address(self.shape))
         self.missing += other.missing
         self.changed(cython.NULL, 0)
 
     def _parts(self) -> list[tuple[str, Any]]:
         missing = np.array([self.missing], np.float64)
-        return [("plain", missing), ("record", pack(self.record, cython.address(self.shape)))]
+        record = pack(self.record, cython.address(self.shape))
+        return [("plain", missing), ("record", record), ("blocks", pack_blocks(self.blocks))]
 
     def _restore(self, state: Floats) -> None:
-        unpack(self.record, state[1:], cython.address(self.shape))
+        end = 1 + bytes_of(cython.address(self.shape)) // 8
+        unpack(self.record, state[1:end], cython.address(self.shape))
+        unpack_blocks(cython.address(self.blocks), state[end:], 0, cython.address(self.shape))
         self.missing = int(state[0])

@@ -12,7 +12,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import bint, double
-from cython.cimports.libc.math import ceil, exp2
+from cython.cimports.libc.math import ceil, exp2, ilogb, ldexp
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
@@ -25,6 +25,17 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
 )
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, clear, merge, pack, scale, unpack
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, nth
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
+    NO_CLOCK,
+    clock_for,
+    fade_blocks,
+    follow,
+    merge_blocks,
+    new_blocks,
+    pack_blocks,
+    tally_fading,
+    unpack_blocks,
+)
 from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
 
 from streamfit.batch import Floats
@@ -39,6 +50,7 @@ class Fading(Clocked):
     record: Record
     second: Record  # the same rows with squared factors
     line_only: bint  # no intervals will be asked for, so `second` stays empty
+    widest: double  # of its blocks of time, so that they cover 5 to 10 half-lives; 0 for no blocks
     form: cython.pointer[Shape]
     horizon: Pair  # the time, or row number, at which a row's factor is 1
     factors = cython.declare(double[2])  # the sums of the factors and of their squares
@@ -52,6 +64,7 @@ class Fading(Clocked):
         Clocked.setup(self)
         self.form = cython.address(self.shape)
         self.leap, self.confirmations = STEP * self.span, 2
+        self.widest = max(ldexp(1, ilogb(self.span / 3.2)), 1)
         free(self.record)
         self.record = cython.cast(Record, malloc(2 * bytes_of(self.form)))
         if not self.record:
@@ -65,7 +78,7 @@ class Fading(Clocked):
     @cython.nogil
     @cython.exceptval(check=False)
     def prepare_trace(self, alone: bint, stats: bint) -> cython.void:
-        self.tracing, self.line_only = True, not stats
+        self.tracing, self.line_only, self.widest = True, not stats, 0
 
     @cython.cfunc
     @cython.nogil
@@ -75,6 +88,8 @@ class Fading(Clocked):
         clear(self.record, self.form)
         clear(self.second, self.form)
         self.record.n = seen
+        free(self.blocks)
+        self.blocks = cython.NULL
         self.factors[0] = self.factors[1] = 0
         self.changed(cython.NULL, 0)
 
@@ -88,6 +103,8 @@ class Fading(Clocked):
         factor: double = exp2(-half_lives)
         scale(self.record, factor, self.form)
         scale(self.second, factor * factor, self.form)
+        if self.blocks:
+            fade_blocks(self.blocks, factor)
         self.factors[0] *= factor
         self.factors[1] *= factor * factor
         self.changed(cython.NULL, 0)
@@ -96,12 +113,15 @@ class Fading(Clocked):
     @cython.nogil
     @cython.exceptval(check=False)
     def accept(self, row: Pairs, w: double, t: Pair) -> cython.void:
+        given: double = t.hi
         if not self.timed:
             t = exact(self.record.n)
         ahead: double = minus(t, self.horizon).hi / self.span
         if ahead > 0 and self.factors[0]:
             half_lives: double = STEP * ceil(ahead / STEP)
             self.fade(half_lives)
+            if self.blocks:
+                follow(self.blocks, row, given, self.form)
             self.horizon = plus(self.horizon, scaled(exact(self.span), half_lives))
             ahead = minus(t, self.horizon).hi / self.span
         if not self.factors[0]:
@@ -110,6 +130,10 @@ class Fading(Clocked):
         add_row(self.record, self.record, row, w * factor, self.form)
         if not self.line_only:
             add_row(self.second, self.second, row, w * factor * factor, self.form)
+        if not self.blocks and self.widest and clock_for(self.clock, given) != NO_CLOCK:
+            self.blocks = new_blocks(clock_for(self.clock, given), self.widest, self.form)
+        if self.blocks:
+            tally_fading(cython.address(self.blocks), row, w, given, t.hi, factor, self.form)
         self.factors[0] += factor
         self.factors[1] += factor * factor
         if self.factor is not None:
@@ -133,11 +157,22 @@ class Fading(Clocked):
     def mass(self) -> double:
         return self.factors[0]
 
-    def _decay(self) -> tuple[float, float]:
-        """The stored factor of a row that is new right now, and the sum of the squared factors."""
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def squared_mass(self) -> double:
+        return self.factors[1]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def newest(self) -> double:
         now: Pair = self.latest if self.timed else exact(self.record.n - 1)
         ahead: double = min(max(minus(now, self.horizon).hi / self.span, -400), 400)
-        return exp2(ahead) if self.factors[0] else 1, self.factors[1]
+        return exp2(ahead) if self.factors[0] else 1
+
+    def _decay(self) -> tuple[float, float]:
+        return self.newest(), self.squared_mass()
 
     def _absorb(self, other: Fading) -> None:
         spare: Fading = cython.cast(Fading, self.spawn())
@@ -150,6 +185,7 @@ class Fading(Clocked):
             other.fade(max(-ahead, 0))
         merge(self.record, self.record, other.record, spare.record, self.form)
         merge(self.second, self.second, other.second, spare.record, self.form)
+        merge_blocks(cython.address(self.blocks), other.blocks, self.form)
         for j in range(2):
             self.factors[j] += other.factors[j]
         self.changed(cython.NULL, 0)
@@ -157,7 +193,12 @@ class Fading(Clocked):
     def _parts(self) -> list[tuple[str, Any]]:
         head = [self.horizon.hi, self.horizon.lo, self.factors[0], self.factors[1]]
         records = [("record", pack(self.record, self.form)), ("record", pack(self.second, self.form))]
-        return [*self._clock_parts(), ("plain", np.array(head)), *records]
+        return [
+            *self._clock_parts(),
+            ("plain", np.array(head)),
+            *records,
+            ("blocks", pack_blocks(self.blocks)),
+        ]
 
     def _restore(self, state: Floats) -> None:
         state = self._restore_clock(state)
@@ -165,6 +206,8 @@ class Fading(Clocked):
         self.factors = state[2:4]
         if min(state[2:4]) < 0:
             raise ValueError("a sum of decay factors is negative")
-        record, second = np.split(state[4:], 2)
+        size = bytes_of(self.form) // 8
+        record, second, blocks = np.split(state[4:], [size, 2 * size])
+        unpack_blocks(cython.address(self.blocks), blocks, self.widest, self.form)
         unpack(self.record, record, self.form)
         unpack(self.second, second, self.form)

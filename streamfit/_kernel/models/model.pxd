@@ -2,6 +2,7 @@ from streamfit._kernel.arithmetic.ldl cimport Factor
 from streamfit._kernel.arithmetic.double_double cimport Pair, Pairs
 from streamfit._kernel.arithmetic.held_rows cimport Rows, Verdict
 from streamfit._kernel.arithmetic.record_layout cimport Record, Shape
+from streamfit._kernel.arithmetic.time_blocks cimport Blocks
 
 cdef extern from "Python.h":
     ctypedef struct PyMethodDef
@@ -20,6 +21,9 @@ cdef class Model:
     cdef bint settled, timed, x_is_time, failed
     cdef double unit, most_x
     cdef Factor factor
+    cdef Blocks blocks
+    cdef int clock  # the one that blocks of time prefer
+    cdef bint x_tells_time  # though its numbers stay plain
 
     cdef int setup(self) except -1
     cdef int inherit(self, Model other) except -1
@@ -30,9 +34,14 @@ cdef class Model:
     cdef Record current(self) noexcept nogil
     cdef Record squared(self) noexcept nogil
     cdef double mass(self) noexcept nogil
+    cdef double squared_mass(self) noexcept nogil
+    cdef double newest(self) noexcept nogil
+    cdef Blocks timeline(self, Blocks* spare, bint is_forced) noexcept nogil
+    cdef bint wants_blocks(self, Rows rows) noexcept nogil
     cdef void changed(self, Pairs row, double w) noexcept nogil
     cdef int raise_if_failed(self) except -1
     cdef Pair as_time(self, Pair number) except *
+    cdef int choose_clock(self) except -1
     cdef Pair read_time(self, object t) except *
     cdef int read_x(self, object value, Py_ssize_t column, Pairs result) except -1
     cdef int read_features(self, object x, Pairs row) except -1

@@ -13,6 +13,7 @@ from typing import Any
 import cython
 from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import NAN, fabs, pow
+from cython.cimports.libc.stdlib import free
 from cython.cimports.streamfit._kernel.arithmetic.closed_form import Line, height, line_of
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
@@ -41,6 +42,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     shape_of,
     sums_of,
 )
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, NO_CLOCK, Blocks, rearranged
 from cython.cimports.streamfit._kernel.columns.python_values import read
 from cython.cimports.streamfit._kernel.models.model import MethodDescriptor, new_method
 from numpy import concatenate, isfinite
@@ -79,12 +81,19 @@ class Model:
         failed: bint
         most_x: double
         factor: Any
+        blocks: Blocks
+        clock: int
+        x_tells_time: bint
 
-    def _configure(self, spec: Any) -> None:
+    def __dealloc__(self) -> None:
+        free(self.blocks)
+
+    def _configure(self, spec: Any, se: Any = None) -> None:
         self.spec = spec
-        self.solving, self.provenance = PLAIN, UNKNOWN
+        self.solving, self.provenance = PLAIN if se is None else PLAIN.changed(se=se), UNKNOWN
         self.shape = shape_of(len(spec.names), spec.degree)
         self.unit = NANOSECONDS.get(spec.time_unit or spec.x_unit, 0)
+        self.x_tells_time = spec.x_unit is not None
         self._expect((False,) * len(spec.names))
         self.setup()
 
@@ -98,6 +107,7 @@ class Model:
         self.provenance = UNKNOWN
         self.times, self.x_is_time, self.most_x = other.times, other.x_is_time, other.most_x
         self.settled, self.timed = other.settled, other.timed
+        self.clock, self.x_tells_time = other.clock, other.x_tells_time
         return self.setup()
 
     def spawn(self) -> Model:
@@ -109,7 +119,7 @@ class Model:
         return self.spawn()
 
     def push(self, row: Pairs, w: double, t: Pair) -> cython.void:
-        """Takes a row that counts."""
+        """Takes a row that counts. `t` is NaN where it has no time but in its x."""
 
     def take(self, rows: Rows, index: Py_ssize_t) -> Verdict:
         verdict = rows.load(index)
@@ -131,7 +141,7 @@ class Model:
         return concatenate([numbers.ravel() for _, numbers in self._parts()])
 
     def _parts(self) -> list[tuple[str, Any]]:
-        """The state's numbers in pieces, each "plain", "rows" or a "record"."""
+        """The state's numbers in pieces, each "plain", "rows", a "record" or "blocks"."""
         raise NotImplementedError
 
     def _restore(self, state: Floats) -> None:
@@ -157,6 +167,27 @@ class Model:
     def mass(self) -> double:
         """The sum of the decay factors; the number of rows where nothing decays."""
         return self.current().n
+
+    def squared_mass(self) -> double:
+        return self.current().n
+
+    def newest(self) -> double:
+        """The stored decay factor of a row that is new right now."""
+        return 1
+
+    def timeline(self, spare: cython.pointer[Blocks], is_forced: bint) -> Blocks:
+        """The blocks of time, or NULL. A model that makes them on demand does so in the caller's `spare`."""
+        return self.blocks
+
+    def wants_blocks(self, rows: Rows) -> bint:
+        has_times: bint = rows.strips[rows.inputs + 1].values != cython.NULL
+        return has_times or self.clock != NO_CLOCK or self.blocks != cython.NULL
+
+    def _take_blocks(self, other: Model, sources: cython.const[Py_ssize_t][::1]) -> None:
+        """`sources` has the other model's input for each of this one's, or -1."""
+        free(self.blocks)
+        old, new = cython.address(other.shape), cython.address(self.shape)
+        self.blocks = rearranged(other.blocks, old, new, cython.address(sources[0]))
 
     def changed(self, row: Pairs, w: double) -> cython.void:
         """Keeps the factor in step with a row added to the current record; NULL for any other change."""
@@ -184,6 +215,14 @@ class Model:
         self.shape.shrink = 2.0**-30 if self.x_is_time and self.shape.degree > 1 else 1
         self.most_x = pow(limits.MAX_MAGNITUDE, 1.0 / self.shape.degree) / self.shape.shrink
         self.factor = None
+        self.choose_clock()
+
+    def choose_clock(self) -> cython.int:
+        if self.x_is_time or self.x_tells_time:
+            self.clock = self._time_column()
+        else:
+            self.clock = ALONG_X if self.solving is not PLAIN and self.solving.se == "serial" else NO_CLOCK
+        return 0
 
     @property
     def _settled(self) -> bool:
@@ -195,10 +234,10 @@ class Model:
         number = scaled(number, self.unit or 1e9)
         return tidy(number.hi, number.lo)
 
-    def _as_times(self, column: Column) -> Column:
+    def _as_times(self, column: Column, is_checked: bint = True) -> Column:
         if column.is_time:
             return column
-        if not self.unit:
+        if is_checked and not self.unit:
             check_seconds(abs(column.values).max(initial=0, where=isfinite(column.values)))
         return Column(*widen(column.values, self.unit or SECOND, column.low), True)
 
@@ -242,6 +281,9 @@ class Model:
     def _begin(self, has_t: bint) -> None:
         """Without `t`, a unit of Unix time says that the first feature is a time."""
         is_time: bint = self.unit != 0 and not has_t and self.spec.time_unit in UNIX_UNITS
+        if self.timed or self.unit:
+            is_named: bint = self.spec.x_unit is not None and not (has_t and self.spec.time_unit)
+            self.x_tells_time = is_named or (self.timed and not has_t and self.shape.inputs == 2)
         self._expect(tuple([j == 0 and is_time for j in range(self.shape.inputs - 1)]))
 
     def update(self, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:
@@ -258,7 +300,7 @@ class Model:
     def learn(self, row: Pairs, y: Any, w: Any, t: Any) -> cython.int:
         """Completes a row whose features have been read, and takes it if it counts."""
         weight: Pair = exact(0)
-        moment: Pair = exact(0)
+        moment: Pair = exact(NAN)
         if type(y) is float and type(w) is float:
             row[self.shape.inputs - 1] = exact(y)
             weight = exact(w)
@@ -268,7 +310,9 @@ class Model:
             moment = self.read_time(t)
         elif self.timed:
             moment = row[self.times.index(True)] if self.x_is_time else self.as_time(row[self._time_column()])
-        verdict = judge(row, weight.hi, moment.hi, self.shape.inputs, self.most_x)
+        elif t is not None and not read(t, cython.address(moment)):
+            moment.hi *= self.unit or 1e9
+        verdict = judge(row, weight.hi, moment.hi if self.timed else 0, self.shape.inputs, self.most_x)
         if verdict == COUNTS:
             self.settled = True
             self.push(row, weight.hi, moment)
@@ -297,8 +341,12 @@ class Model:
         if batch.y.is_time or (batch.w and batch.w.is_time):
             raise KindError("y and the weight must be numbers, not times")
         x = self._features_of(batch.x)
-        t = self._as_times(batch.t or x[self._time_column()]) if self.timed else None
-        return Rows([*x, batch.y, batch.w, t], self.most_x)
+        t = None
+        if self.timed:
+            t = self._as_times(batch.t or x[self._time_column()])
+        elif batch.t and self.clock < 0:
+            t = self._as_times(batch.t, False)
+        return Rows([*x, batch.y, batch.w, t], self.most_x, self.timed)
 
     def add(self, batch: Batch, skip_bad: bint = False) -> int:
         """Adds the rows in order, and tells how many bad ones it skipped."""

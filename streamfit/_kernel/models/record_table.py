@@ -1,13 +1,73 @@
 # cython: infer_types=True
-"""Loops over a table with a row for each group: what an accumulator exports, its missing count and record."""
+"""Loops over a table with a row for each group: its missing count and record. Blocks of time lie apart."""
+
+from typing import Any
 
 import cython
 from cython import Py_ssize_t, double
-from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.libc.stdlib import free, malloc, realloc
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, MISSING, REFUSED, Rows
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, add_to_lines, merge
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, is_line
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
+    Blocks,
+    merge_blocks,
+    pack_blocks,
+    rearranged,
+    tally_rows,
+    unpack_blocks,
+)
 from cython.cimports.streamfit._kernel.models.model import Model
+from cython.cimports.streamfit._kernel.models.record_table import blocks_at
+
+
+@cython.final
+@cython.auto_pickle(False)
+@cython.cclass
+class BlockTable:
+    """The blocks of time of each group. It stays empty while rows have no time."""
+
+    if not cython.compiled:  # for type checkers, which do not read record_table.pxd
+        size: int
+        homes: Any
+
+    def __dealloc__(self) -> None:
+        for code in range(self.size):
+            free(self.homes[code])
+        free(self.homes)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def grow(self, size: Py_ssize_t) -> cython.int:
+        if size > self.size:
+            grown = cython.cast(cython.pointer[Blocks], realloc(self.homes, size * cython.sizeof(Blocks)))
+            if not grown:
+                raise MemoryError
+            for code in range(self.size, size):
+                grown[code] = cython.NULL
+            self.homes, self.size = grown, size
+        return 0
+
+    def packed(self, code: Py_ssize_t) -> Any:
+        return pack_blocks(blocks_at(self, code))
+
+    def restore(self, model: Model, code: Py_ssize_t, numbers: Any) -> None:
+        if len(numbers):
+            self.grow(code + 1)
+            unpack_blocks(self.homes + code, numbers, 0, cython.address(model.shape))
+
+    def rearranged(self, old: Model, new: Model, sources: cython.const[Py_ssize_t][::1]) -> Any:
+        table: BlockTable = BlockTable()
+        table.grow(self.size)
+        for code in range(self.size):
+            table.homes[code] = rearranged(
+                self.homes[code],
+                cython.address(old.shape),
+                cython.address(new.shape),
+                cython.address(sources[0]),
+            )
+        return table
 
 
 @cython.cfunc
@@ -25,6 +85,7 @@ def _shape_for(model: Model, table: double[:, ::1], codes: cython.const[cython.i
 def add_to_table(
     model: Model,
     table: double[:, ::1],
+    blocks: BlockTable | None,
     met: cython.uchar[::1],
     rows: Rows,
     codes: cython.const[cython.int][::1],
@@ -53,6 +114,12 @@ def add_to_table(
             index += 1
     if refused:
         rows.check()
+    if blocks is not None and rows.size and model.wants_blocks(rows):
+        blocks.grow(table.shape[0])
+        with cython.nogil:
+            tally_rows(
+                blocks.homes, cython.address(codes[0]), model.clock, rows, 0, rows.size, cython.address(shape)
+            )
 
 
 def merge_tables(
@@ -75,3 +142,22 @@ def merge_tables(
             theirs: Record = cython.cast(Record, cython.address(other[other_codes[index], 1]))
             merge(ours, ours, theirs, spare, cython.address(shape))
     free(spare)
+
+
+def merge_block_tables(
+    model: Model,
+    table: BlockTable,
+    codes: cython.const[cython.int][::1],
+    other: BlockTable,
+    other_codes: cython.const[cython.int][::1],
+) -> None:
+    """As `merge_tables`, which has checked the codes."""
+    count: Py_ssize_t = min(codes.shape[0], other_codes.shape[0]) if other.size else 0
+    size: Py_ssize_t = 0
+    for index in range(count):
+        size = max(size, codes[index] + 1)
+    table.grow(size)
+    with cython.nogil:
+        for index in range(count):
+            theirs: Blocks = blocks_at(other, other_codes[index])
+            merge_blocks(table.homes + codes[index], theirs, cython.address(model.shape))

@@ -7,10 +7,19 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double
-from cython.cimports.libc.math import NAN, sqrt
+from cython.cimports.libc.math import NAN, fabs, rint, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.streamfit._kernel.arithmetic.closed_form import least_pivot
+from cython.cimports.streamfit._kernel.arithmetic.dependence import (
+    NOT_ASKED,
+    NOT_KEPT,
+    SERIAL,
+    Classical,
+    Examiner,
+    Finding,
+    new_examiner,
+)
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
     Pairs,
@@ -28,9 +37,7 @@ from cython.cimports.streamfit._kernel.arithmetic.held_rows import MISSING, Rows
 from cython.cimports.streamfit._kernel.arithmetic.ldl import Factor, add_multiple, dot, new_factor
 from cython.cimports.streamfit._kernel.arithmetic.record import (
     move_origin,
-    pack,
     scale,
-    unpack,
     vanishing_spread,
 )
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
@@ -46,7 +53,9 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     origin_of,
     sums_of,
 )
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, Blocks, origins_of
 from cython.cimports.streamfit._kernel.models.model import Model
+from cython.cimports.streamfit._kernel.models.record_table import BlockTable, blocks_at
 
 from streamfit.batch import Column, Floats
 from streamfit.time import SECOND
@@ -69,6 +78,18 @@ Head = cython.struct(
     centre_y=double,
     centre_variance=double,
     vanishing_spread=double,
+    mean_weight=double,
+    finding=Finding,
+)
+# With the record and the meat, this is all that a solution is made again from.
+Known = cython.struct(
+    decays=double,
+    mass=double,  # the sum of the decay factors, the newest being 1
+    effective_rows=double,
+    freedom=double,
+    dof=double,
+    f=double,
+    finding=Finding,
 )
 
 
@@ -79,7 +100,8 @@ class Solution:
     """Variances are in units of the residual variance.
 
     With A the matrix that is solved, that of the coefficients is A⁻¹. Under decay or ridge it is the
-    sandwich A⁻¹BA⁻¹, where B holds the sums with squared decay factors and no penalty.
+    sandwich A⁻¹BA⁻¹, where B holds the sums with squared decay factors and no penalty. Dependence in time
+    adds to B.
     """
 
     model = cython.declare(Model, visibility="readonly")
@@ -94,44 +116,66 @@ class Solution:
     units: cython.p_double
     """For each x and for y: how many of its own units make one of the results'."""
     rank = cython.declare(Py_ssize_t, visibility="readonly")
-    decays: bint
-    mass: double
-    """The sum of the decay factors, the newest being 1."""
-    effective_rows: double
+    known: cython.pointer[Known]
+    examiner: Examiner
+    spare: Blocks
+    is_asked: bint
+    is_forced: bint
+    frozen_width = cython.declare(Py_ssize_t, visibility="readonly")
     weight = cython.declare(double, visibility="readonly")
     residual_sum = cython.declare(double, visibility="readonly")
     explained_sum: double
     width = cython.declare(Py_ssize_t, visibility="readonly")
     """That of a row of figures."""
 
-    def __init__(self, model: Model, intercept: bint, ridge: double, pickled: Any = None) -> None:
+    def __init__(
+        self, model: Model, intercept: bint, ridge: double, se: str = "classical", frozen: Any = None
+    ) -> None:
+        """`frozen` stands in for the model's rows: it is one that `solve_models` wrote."""
         self.model = model.spawn()
         self.shape = cython.address(self.model.shape)
         self.terms = self.shape.width - 1
         self.intercept, self.ridge = intercept, ridge
         self.factor = new_factor(self.shape)
-        self.record = cython.cast(Record, malloc(3 * bytes_of(self.shape) + 8 * self.shape.inputs))
+        self.is_asked, self.is_forced = se in ("auto", "serial"), se == "serial"
+        self.frozen_width = (2 * bytes_of(self.shape) + cython.sizeof(Known)) // 8
+        size: Py_ssize_t = 8 * (self.frozen_width + self.shape.inputs) + bytes_of(self.shape)
+        self.record = cython.cast(Record, malloc(size))
         if not self.record:
             raise MemoryError
-        self.meat = nth(self.record, 1, self.shape)
-        self.units = cython.cast(cython.p_double, nth(self.record, 3, self.shape))
+        self.known = cython.cast(cython.pointer[Known], nth(self.record, 2, self.shape))
+        self.units = cython.cast(cython.p_double, nth(cython.cast(Record, self.known + 1), 1, self.shape))
         for j in range(self.shape.inputs):
             self.units[j] = SECOND if j < self.shape.inputs - 1 and model.times[j] else 1.0
         self.width = cython.sizeof(Head) // 8 + 2 * (self.shape.inputs + self.terms - (not intercept))
-        if pickled is None:
-            self.freeze(model)
-        else:
-            record, meat, self.decays, self.mass, self.effective_rows = pickled
-            unpack(self.record, record, self.shape)
-            unpack(self.meat, meat, self.shape)
-        if not (self.decays or ridge):
-            self.meat = cython.NULL
+        if frozen is None:
+            self.solve_model(model)
+            return
+        numbers: cython.const[double][::1] = frozen
+        if numbers.shape[0] != self.frozen_width:
+            raise ValueError("the sums do not fit the columns")
+        memcpy(self.record, cython.address(numbers[0]), 8 * self.frozen_width)
         self.solve()
+        if self.known.finding.dependence == SERIAL:
+            self.meat = nth(self.record, 1, self.shape)
+
+    @cython.cfunc
+    def solve_model(self, model: Model) -> cython.void:
+        blocks: Blocks = cython.NULL
+        if self.is_asked:
+            if self.examiner is None and (model.blocks != cython.NULL or model.spec.span):
+                self.examiner = new_examiner(self.factor)
+            blocks = model.timeline(cython.address(self.spare), self.is_forced)
+        newest: double = self.freeze(model)
+        self.solve()
+        self.count_freedom()
+        self.examine(blocks, model.clock >= 0, newest)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def solve(self) -> cython.void:
+        self.meat = nth(self.record, 1, self.shape) if self.known.decays or self.ridge else cython.NULL
         if not self.intercept:
             memset(self.factor.work, 0, self.shape.inputs * cython.sizeof(Pair))
             move_origin(self.record, self.factor.work, self.shape)
@@ -144,25 +188,117 @@ class Solution:
         self.weight = sums_of(self.record, self.shape)[0].hi
         self.split_variation(self.ridge)
 
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def count_freedom(self) -> cython.void:
+        # Under decay, rows count by their factors, and the tails by the number of equal rows that is worth.
+        # tr(A⁻¹B) is the degrees of freedom that the fit takes from the residuals.
+        known: cython.pointer[Known] = self.known
+        known.freedom = known.mass - (self.trace() if self.meat else self.rank)
+        known.dof = known.freedom * (known.effective_rows / known.mass) if self.meat else known.freedom
+        slopes: double = self.rank - self.intercept
+        known.f = self.explained_sum / slopes / self.noise() if slopes and not self.meat else NAN
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def noise(self) -> double:
+        has_errors: bint = self.record.n > self.rank and self.known.freedom > 1e-9 * self.known.mass
+        return self.residual_sum / self.known.freedom if has_errors else NAN
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def examine(self, blocks: Blocks, has_clock: bint, newest: double) -> cython.void:
+        """Widens the variances as far as the residuals' dependence in time requires."""
+        recipe = cython.declare(Pair[MAX_WIDTH])
+        classical = cython.declare(double[MAX_WIDTH])
+        known: cython.pointer[Known] = self.known
+        finding: cython.pointer[Finding] = cython.address(known.finding)
+        memset(finding, 0, cython.sizeof(Finding))
+        finding.dependence, finding.widening, finding.clock = NOT_ASKED, 1, BESIDE
+        if not (self.is_asked and self.noise() > 0):
+            return
+        if not blocks or (blocks.clock == ALONG_X and not self.is_forced):
+            finding.dependence = NOT_KEPT if has_clock or self.is_forced else NOT_ASKED
+            return
+        fit: Classical = Classical(
+            self.record.n,
+            self.weight,
+            known.mass,
+            known.effective_rows,
+            self.residual_sum,
+            self.noise(),
+            newest,
+        )
+        finding.dependence = self.examiner.examine(blocks, fit, self.is_forced)
+        if finding.dependence != SERIAL:
+            return
+        first: Py_ssize_t = 1 if self.rank > self.intercept else 0
+        for term in range(first, self.terms):
+            self.recipe(term, recipe)
+            classical[term] = self.variance(recipe)
+        if not self.meat:
+            self.meat = nth(self.record, 1, self.shape)
+            copy(self.meat, self.record, self.shape)
+        self.examiner.add_to(self.meat)
+        for term in range(first, self.terms):
+            self.recipe(term, recipe)
+            if self.factor.pivot(term).hi:
+                finding.widening = max(finding.widening, sqrt(self.variance(recipe) / classical[term]))
+        self.examiner.look_ahead(finding)
+        known.dof = min(known.dof, rint(self.examiner.family.freedom))
+        if known.f == known.f:
+            known.f = self.examiner.wald(1)
+        column: Py_ssize_t = self.shape.inputs if blocks.clock == BESIDE else max(blocks.clock, 0)
+        unit: double = 1e9 if blocks.clock == BESIDE else self.units[column]
+        shrink: double = 1 if blocks.clock == BESIDE else self.shape.shrink
+        finding.clock = BESIDE if blocks.clock == BESIDE else column
+        finding.first_time = (origins_of(blocks)[column] + self.examiner.first / shrink) / unit
+        finding.last_time = (origins_of(blocks)[column] + self.examiner.last / shrink) / unit
+
     def figures(self, missing: double) -> Floats:
         row = np.empty(self.width)
         cells: double[::1] = row
         self.write(cython.address(cells[0]), missing)
         return row
 
-    def solve_table(self, table: cython.const[double][:, ::1], figures: double[:, ::1]) -> None:
-        """Solves each row of a table of accumulators like this one's model, which spoils this solution."""
+    def solve_table(
+        self,
+        table: cython.const[double][:, ::1],
+        blocks: BlockTable | None,
+        start: Py_ssize_t,
+        figures: double[:, ::1],
+    ) -> None:
+        """Solves rows of a table of accumulators like this one's model, which spoils this solution."""
         fits: bint = 8 * (table.shape[1] - 1) == bytes_of(self.shape) and figures.shape[1] == self.width
-        if self.decays or not fits or table.shape[0] != figures.shape[0]:
+        if self.known.decays or not fits or not 0 <= start <= table.shape[0] - figures.shape[0]:
             raise ValueError("the sums do not fit the columns")
+        if blocks is not None and blocks.size:
+            self.examiner = new_examiner(self.factor)
         with cython.nogil:
-            for row in range(table.shape[0]):
+            for row in range(start, start + figures.shape[0]):
                 copy(self.record, cython.cast(Record, cython.address(table[row, 1])), self.shape)
-                if self.meat:
-                    copy(self.meat, self.record, self.shape)
-                self.mass = self.effective_rows = self.record.n
+                if self.ridge:
+                    copy(nth(self.record, 1, self.shape), self.record, self.shape)
+                self.known.mass = self.known.effective_rows = self.record.n
                 self.solve()
-                self.write(cython.address(figures[row, 0]), table[row, 0])
+                self.count_freedom()
+                self.examine(blocks_at(blocks, row), self.model.clock >= 0, 1)
+                self.write(cython.address(figures[row - start, 0]), table[row, 0])
+
+    def solve_models(self, models: list[Any], figures: double[:, ::1], frozen: double[:, ::1]) -> None:
+        """Solves models like this one's, which spoils this solution."""
+        if (figures.shape[1], frozen.shape[1]) != (self.width, self.frozen_width):
+            raise ValueError("the sums do not fit the columns")
+        for row in range(min(len(models), figures.shape[0], frozen.shape[0])):
+            model: Model = models[row]
+            if (model.shape.width, model.shape.inputs) != (self.shape.width, self.shape.inputs):
+                raise ValueError("the sums do not fit the columns")
+            self.solve_model(model)
+            self.write(cython.address(figures[row, 0]), model.missing)
+            memcpy(cython.address(frozen[row, 0]), self.record, 8 * self.frozen_width)
 
     @cython.cfunc
     @cython.nogil
@@ -174,20 +310,18 @@ class Solution:
         is_defined: bint = self.rank > (1 if self.intercept and self.shape.inputs == 2 else 0)
         unless_undefined: double = 1 if is_defined and not head.vanishing_spread else NAN
 
-        # Under decay, rows count by their factors, and the tails by the number of equal rows that is worth.
-        # tr(A⁻¹B) is the degrees of freedom that the fit takes from the residuals.
-        freedom: double = self.mass - (self.trace() if self.meat else self.rank)
-        head.dof = freedom * (self.effective_rows / self.mass) if self.meat else freedom
-        has_errors: bint = head.n > self.rank and freedom > 1e-9 * self.mass
+        known: cython.pointer[Known] = self.known
+        head.dof, head.f, head.finding = known.dof, known.f * unless_undefined, known.finding
+        head.mean_weight = (
+            1 if fabs(self.weight - known.mass) <= 1e-9 * known.mass else self.weight / known.mass
+        )
         head.total_squares = self.residual_sum + self.explained_sum
-        head.noise = unless_undefined * self.residual_sum / freedom if has_errors else NAN
+        head.noise = unless_undefined * self.noise()
         head.residual_std = sqrt(head.noise)
         head.r2 = unless_undefined * self.explained_sum / head.total_squares
-        total_freedom: double = self.mass - self.intercept * (self.mass / self.effective_rows)
+        total_freedom: double = known.mass - self.intercept * (known.mass / known.effective_rows)
         head.adj_r2 = 1 - head.noise * total_freedom / head.total_squares
-        slopes: double = self.rank - self.intercept
-        head.f = self.explained_sum / slopes / head.noise if slopes and not self.meat else NAN
-        head.mse = unless_undefined * self.residual_sum / (self.weight if self.decays else head.n)
+        head.mse = unless_undefined * self.residual_sum / (self.weight if known.decays else head.n)
         head.centre_x = head.centre_y = head.centre_variance = NAN
         if self.terms == 2:
             self.write_centre(head)
@@ -202,29 +336,30 @@ class Solution:
 
     def __dealloc__(self) -> None:
         free(self.record)
+        free(self.spare)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        records = pack(self.record, self.shape), pack(self.meat if self.meat else self.record, self.shape)
-        return Solution, (
-            self.model,
-            self.intercept,
-            self.ridge,
-            (*records, self.decays, self.mass, self.effective_rows),
-        )
+        frozen = np.frombuffer(cython.cast(cython.p_char, self.record)[: 8 * self.frozen_width])
+        return Solution, (self.model, self.intercept, self.ridge, "classical", frozen)
 
     @cython.cfunc
-    def freeze(self, model: Model) -> cython.void:
-        """Copies the sums, with decay factors scaled so that a new row's is 1."""
-        self.decays = model.squared() != cython.NULL
-        self.mass = self.effective_rows = model.mass()
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def freeze(self, model: Model) -> double:
+        """Copies the sums, with decay factors scaled so that a new row's is 1. Tells what that was."""
+        known: cython.pointer[Known] = self.known
+        meat: Record = nth(self.record, 1, self.shape)
+        known.decays = model.squared() != cython.NULL
+        known.mass = known.effective_rows = model.mass()
         copy(self.record, model.current(), self.shape)
-        copy(self.meat, model.squared() if self.decays else self.record, self.shape)
-        if self.decays and self.mass:
-            unit, squares = model._decay()
-            scale(self.record, 1 / unit, self.shape)
-            scale(self.meat, 1 / unit**2, self.shape)
-            self.effective_rows = self.mass**2 / cython.cast(double, squares)
-            self.mass /= unit
+        copy(meat, model.squared() if known.decays else self.record, self.shape)
+        newest: double = model.newest()
+        if known.decays and known.mass:
+            scale(self.record, 1 / newest, self.shape)
+            scale(meat, 1 / (newest * newest), self.shape)
+            known.effective_rows = known.mass * known.mass / model.squared_mass()
+            known.mass /= newest
+        return newest
 
     @cython.cfunc
     @cython.nogil
@@ -232,7 +367,7 @@ class Solution:
     def penalise(self, ridge: double) -> cython.void:
         """Factors the sums again with `ridge` times each squared coefficient but the intercept added."""
         recipe = cython.declare(Pair[MAX_WIDTH])
-        penalised: Record = nth(self.record, 2, self.shape)
+        penalised: Record = cython.cast(Record, self.known + 1)
         copy(penalised, self.record, self.shape)
         for term in range(1, self.terms if self.record.n > 0 else 0):
             self.recipe(term, recipe)
@@ -267,7 +402,7 @@ class Solution:
         sums: Pairs = sums_of(self.meat, self.shape)
         total: Pair = exact(0)
         for j in range(self.terms):
-            has_faded: bint = self.decays and sums[at(j, j, self.shape.width)].hi < least_pivot()
+            has_faded: bint = self.known.decays and sums[at(j, j, self.shape.width)].hi < least_pivot()
             if has_faded and self.factor.pivot(j).hi:
                 return NAN
             for k in range(self.terms):
@@ -367,7 +502,7 @@ class Solution:
         return matrix if self.intercept else matrix[1:, 1:]
 
     def basis(self) -> tuple[Floats, float, Floats]:
-        """The origin of each x and of y as two halves, the factor on a polynomial's x, and each term's recipe."""
+        """The origin of each input as two halves, the factor on a polynomial's x, and each term's recipe."""
         recipe = cython.declare(Pair[MAX_WIDTH])
         origin: Pairs = origin_of(self.record)
         recipes = np.empty((self.terms, self.terms))

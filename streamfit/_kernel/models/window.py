@@ -13,7 +13,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.libc.math import sqrt
+from cython.cimports.libc.math import NAN, sqrt
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memmove
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, exact, minus, pair
@@ -26,6 +26,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     copy,
     nth,
 )
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, NO_CLOCK, Blocks, tally
 from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
 
 from streamfit.batch import Floats
@@ -55,6 +56,7 @@ class Sliding(Clocked):
     least_block: Py_ssize_t
     block_start: Py_ssize_t  # the suffixes begin with this many rows of the front; -1 before any
     is_fresh: bint
+    has_times: bint  # for a window that counts rows: they came with times, so their order means something
     form: cython.pointer[Shape]
 
     def __dealloc__(self) -> None:
@@ -170,6 +172,7 @@ class Sliding(Clocked):
         if self.timed and minus(self.latest, t).hi >= self.span:
             self.dropped += 1
             return
+        self.has_times |= t.hi == t.hi
         stride: Py_ssize_t = self.stride
         for j in range(0 if self.lows else self.shape.inputs):
             if row[j].lo:
@@ -282,6 +285,25 @@ class Sliding(Clocked):
         self.is_fresh = True
         return self.records
 
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def timeline(self, spare: cython.pointer[Blocks], is_forced: bint) -> Blocks:
+        row = cython.declare(Pair[MAX_WIDTH])
+        clock: cython.int = self.clock
+        if clock < 0:
+            clock = BESIDE if self.has_times else ALONG_X if is_forced else NO_CLOCK
+        if spare[0] and spare[0].clock != clock:
+            free(spare[0])
+            spare[0] = cython.NULL
+        if spare[0]:
+            spare[0].count, spare[0].width, spare[0].cursor = 0, 0, 0
+        for index in range(self.head, self.tail if clock != NO_CLOCK else 0):
+            w: double = self.fetch(index, row)
+            t: double = self.time_at(index).hi if self.timed else index - self.head
+            tally(spare, clock, row, w, t if clock == BESIDE else NAN, self.form)
+        return spare[0]
+
     @property
     def n(self) -> int:
         """The rows in the window."""
@@ -304,16 +326,23 @@ class Sliding(Clocked):
         for index in range(view.shape[0]):
             row: Pairs = cython.cast(Pairs, cython.address(view[index, 0, 0]))
             if not self.timed or minus(self.latest, row[0]).hi < self.span:
-                self.accept(row + 2, row[1].hi, row[0])
+                self.accept(row + 2, row[1].hi, row[0] if self.timed else exact(NAN))
         self.raise_if_failed()
 
     def _absorb(self, other: Sliding) -> None:
+        self.x_tells_time |= other.x_tells_time
         self._absorb_clock(other)
         rows = np.concatenate((self._rows(), other._rows()))
         self._refill(rows[np.lexsort((rows[:, 0, 1], rows[:, 0, 0]))])
 
     def _parts(self) -> list[tuple[str, Any]]:
-        return [*self._clock_parts(), ("rows", self._rows())]
+        clock = np.array([self.has_times, self.x_tells_time], np.float64)
+        return [*self._clock_parts(), ("rows", self._rows()), ("plain", clock)]
 
     def _restore(self, state: Floats) -> None:
-        self._refill(self._restore_clock(state))
+        state = self._restore_clock(state)
+        end = len(state) - len(state) % (2 * self.shape.inputs + 4)
+        if end < len(state):  # format 1 ends with the rows
+            self.has_times, self.x_tells_time = bool(state[end]), bool(state[end + 1])
+            self.choose_clock()
+        self._refill(state[:end])

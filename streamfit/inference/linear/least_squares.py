@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from streamfit._kernel.models.solve import Solution
 from streamfit.batch import Column, Floats
-from streamfit.errors import SpreadError
+from streamfit.errors import SpreadError, UsageError
 from streamfit.inference.figures import Figures, Subject
 from streamfit.inference.fit import Fit, Nowhere
 from streamfit.inference.linear.deming import deming
+from streamfit.inference.serial import NOT_KEPT
 from streamfit.options.base import require
-from streamfit.options.solving import Solving
+from streamfit.options.solving import FROM_ROWS, Solving
 from streamfit.time import check_seconds
 
 NO_ERRORS = "no rows are left over to estimate errors and intervals from"
@@ -33,12 +36,15 @@ class _Linear:
         return self.solution.covariance() * self.noise
 
 
-def least_squares(model: Any, solving: Solving, row: Floats | None = None) -> Fit:
-    """`row` has the model's figures, where a table has worked them out."""
+def least_squares(
+    model: Any, solving: Solving, row: Floats | None = None, frozen: Floats | None = None
+) -> Fit:
+    """`row` has the model's figures and `frozen` its solution, where a table has worked them out."""
     subject = subject_of(model, solving)
-    solution = Solution(model, solving.intercept, solving.ridge)
+    solution = Solution(model, solving.intercept, solving.ridge, solving.se, frozen)
     figures = Figures.of((solution.figures(model.missing) if row is None else row).tolist(), subject)
     check_unit(subject, max(figures.ranges[0], key=abs))
+    check_kept(solving, figures.dependence)
     is_defined = not math.isnan(figures.mse)
     surface = _Linear(solution, figures.noise) if is_defined else Nowhere(len(subject.terms))
     # Why figures are undefined although the coefficients are not
@@ -52,6 +58,10 @@ def subject_of(model: Any, solving: Solving) -> Subject:
     spec, method = model.spec, "ridge" if solving.ridge else solving.method
     terms = _term_names(spec.names, spec.degree, solving.intercept)
     subject = Subject(spec, model.times, solving, model.provenance, terms, method)
+    if solving.se in FROM_ROWS:
+        raise UsageError(
+            f"{solving.se} errors need the rows, and a model has only their sums: use streamfit.fit"
+        )
     if solving.method != "ols":
         require(solving.method == "deming", f'sums are solved by "ols" or "deming", not {solving.method!r}')
         require(
@@ -61,8 +71,16 @@ def subject_of(model: Any, solving: Solving) -> Subject:
     return subject
 
 
+def check_kept(solving: Solving, dependence: Any) -> None:
+    if solving.se == "serial" and np.any(dependence == NOT_KEPT):
+        raise UsageError(
+            "serial errors need sums for blocks of time, and these rows were added without them. "
+            'Fit them again with --se serial or, in Python, with their times or a model made with se="serial"'
+        )
+
+
 def check_unit(subject: Subject, largest_x: float) -> None:
-    if subject.solving.per and subject.is_line and not subject.times[0]:
+    if subject.solving.per and subject.is_line and not (subject.times[0] or subject.spec.x_unit):
         check_seconds(largest_x)
 
 

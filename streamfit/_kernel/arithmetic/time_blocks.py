@@ -1,0 +1,499 @@
+# cython: infer_types=True
+"""Small sums for at most 32 blocks of time, from which the residuals' dependence is judged.
+
+A block's edges are multiples of its width, and that is the least power of two at which 32 blocks hold all
+rows. Empty blocks take no place. So the blocks depend on the set of rows alone, and not on their order or on
+merging. Under decay the width has a ceiling, and the oldest block also holds all that came before it.
+
+Plain doubles are enough for an interval. A row for which there is no memory is left out, and the fit notices.
+"""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_double
+from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, ilogb, isfinite, ldexp
+from cython.cimports.libc.stdlib import calloc, free, realloc
+from cython.cimports.libc.string import memcpy, memmove, memset
+from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, pair
+from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, Rows, double_at
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
+    MAX_WIDTH,
+    Record,
+    Shape,
+    at,
+    bounds_of,
+    mirrored,
+    origin_of,
+    prefetch,
+    sums_of,
+    triangle,
+)
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
+    ALONG_X,
+    BESIDE,
+    MOST_BLOCKS,
+    MOST_CELLS,
+    MOST_CROSSED,
+    NO_CLOCK,
+    Blocks,
+    Timeline,
+    block_at,
+    clock_for,
+    origins_of,
+)
+
+
+def new_blocks(clock: cython.int, widest: double, shape: cython.pointer[Shape]) -> Blocks:
+    blocks: Blocks = cython.cast(Blocks, calloc(1, cython.sizeof(Timeline) + 8 * (shape.inputs + 1)))
+    if blocks:
+        # Where the clock is the only x, next to nothing varies inside a block.
+        is_crossed: bint = shape.width <= MOST_CROSSED and (shape.inputs > 2 or clock == BESIDE)
+        blocks.widest, blocks.clock, blocks.inputs = widest, clock, shape.inputs
+        blocks.sums = triangle(shape.width) if is_crossed else shape.width
+        blocks.time_at = 2 + (blocks.sums if clock == BESIDE else 1 + max(clock, 0))
+        blocks.stride = 2 + blocks.sums + (clock == BESIDE) + (widest > 0)
+        blocks.squares_at = blocks.stride - 1 if widest else 2
+    return blocks
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _reserve(home: cython.pointer[Blocks], room: Py_ssize_t) -> bint:
+    size: Py_ssize_t = cython.sizeof(Timeline) + 8 * (home[0].inputs + 1 + room * home[0].stride)
+    grown: Blocks = cython.cast(Blocks, realloc(home[0], size))
+    if grown:
+        grown.room, home[0] = room, grown
+    return grown != cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _edge(key: double, width: double) -> double:
+    steps: double = key / width if width else INFINITY
+    return floor(steps) * width if fabs(steps) < 1e16 else key
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _pour(target: p_double, source: p_double, stride: Py_ssize_t) -> cython.void:
+    for k in range(1, stride):
+        target[k] += source[k]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _coarsen(blocks: Blocks, width: double) -> cython.void:
+    kept: Py_ssize_t = 0
+    for index in range(blocks.count):
+        block: p_double = block_at(blocks, index)
+        block[0] = _edge(block[0], width)
+        if kept and block_at(blocks, kept - 1)[0] == block[0]:
+            _pour(block_at(blocks, kept - 1), block, blocks.stride)
+        else:
+            for k in range(blocks.stride):
+                block_at(blocks, kept)[k] = block[k]
+            kept += 1
+    blocks.width, blocks.count, blocks.cursor = width, kept, 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _next_width(blocks: Blocks, key: double) -> double:
+    if blocks.width:
+        return 2 * blocks.width
+    gap: double = blocks.widest or INFINITY  # a narrower block than the least gap would join nothing
+    for index in range(blocks.count):
+        gap = min(gap, fabs(block_at(blocks, index)[0] - key))
+        if index:
+            gap = min(gap, block_at(blocks, index)[0] - block_at(blocks, index - 1)[0])
+    return ldexp(1, ilogb(gap))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _position(blocks: Blocks, start: double) -> Py_ssize_t:
+    """That of the first block which does not begin earlier."""
+    low: Py_ssize_t = 0
+    high: Py_ssize_t = blocks.count
+    if not high or block_at(blocks, high - 1)[0] < start:
+        return high
+    guess: double = (start - block_at(blocks, 0)[0]) / blocks.width  # right unless there are gaps
+    if 0 <= guess < high and block_at(blocks, cython.cast(Py_ssize_t, guess))[0] == start:
+        return cython.cast(Py_ssize_t, guess)
+    while low < high:
+        middle: Py_ssize_t = (low + high) >> 1
+        low, high = (middle + 1, high) if block_at(blocks, middle)[0] < start else (low, middle)
+    return low
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _open(home: cython.pointer[Blocks], key: double) -> p_double:
+    """Finds or makes the key's block, which may move them all. NULL without memory."""
+    blocks: Blocks = home[0]
+    while True:
+        start: double = _edge(key, blocks.width)
+        place: Py_ssize_t = _position(blocks, start)
+        if place < blocks.count and block_at(blocks, place)[0] == start:
+            blocks.cursor = place
+            return block_at(blocks, place)
+        if blocks.count < MOST_BLOCKS:
+            break
+        if not 0 < blocks.widest <= blocks.width:
+            _coarsen(blocks, _next_width(blocks, key))
+        elif place <= 1:
+            block_at(blocks, 0)[0] = max(start, block_at(blocks, 0)[0])
+            return block_at(blocks, 0)
+        else:
+            _pour(block_at(blocks, 1), block_at(blocks, 0), blocks.stride)
+            blocks.count -= 1
+            memmove(block_at(blocks, 0), block_at(blocks, 1), 8 * blocks.count * blocks.stride)
+    if blocks.count == blocks.room and not _reserve(home, min(max(2 * blocks.room, 4), MOST_BLOCKS)):
+        return cython.NULL
+    blocks = home[0]
+    block: p_double = block_at(blocks, place)
+    if place < blocks.count:
+        memmove(block + blocks.stride, block, 8 * (blocks.count - place) * blocks.stride)
+    memset(block, 0, 8 * blocks.stride)
+    block[0], blocks.cursor, blocks.count = start, place, blocks.count + 1
+    return block
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _block_for(home: cython.pointer[Blocks], key: double) -> p_double:
+    block: p_double = block_at(home[0], home[0].cursor)
+    return block if home[0].count and 0 <= key - block[0] < home[0].width else _open(home, key)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_to_line(block: p_double, origins: p_double, row: Pairs, w: double) -> cython.void:
+    block[1] += 1
+    block[2] += w
+    block[3] += w * ((row[0].hi - origins[0]) + row[0].lo)
+    block[4] += w * ((row[1].hi - origins[1]) + row[1].lo)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_to_any(
+    block: p_double, blocks: Blocks, row: Pairs, w: double, t: double, shape: cython.pointer[Shape]
+) -> cython.void:
+    columns = cython.declare(double[MAX_WIDTH])
+    origins: p_double = origins_of(blocks)
+    columns[0] = 1
+    for j in range(shape.inputs):
+        columns[j + 1 if j < shape.inputs - 1 else shape.width - 1] = (row[j].hi - origins[j]) + row[j].lo
+    columns[1] *= shape.shrink
+    for j in range(1, shape.degree):
+        columns[j + 1] = columns[j] * columns[1]
+    block[1] += 1
+    for j in range(shape.width if blocks.sums > shape.width else 1):
+        sums: p_double = block + 2 + at(j, j, shape.width) - j
+        weighted: double = w * columns[j]
+        for k in range(j, shape.width):
+            sums[k] += weighted * columns[k]
+    if blocks.clock == BESIDE:
+        block[blocks.time_at] += w * (t - origins[shape.inputs])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add(
+    home: cython.pointer[Blocks], row: Pairs, w: double, t: double, key: double, shape: cython.pointer[Shape]
+) -> p_double:
+    """The key places the row. It is NaN where that is the clock's job."""
+    if home[0].clock != BESIDE:
+        t = row[max(home[0].clock, 0)].hi
+    elif not fabs(t) < 1e150:
+        return cython.NULL
+    if not home[0].count:
+        follow(home[0], row, t, shape)
+    block: p_double = _block_for(home, key if key == key else t)
+    if block and home[0].sums == 3:
+        _add_to_line(block, origins_of(home[0]), row, w)
+    elif block:
+        _add_to_any(block, home[0], row, w, t, shape)
+    return block
+
+
+def tally(
+    home: cython.pointer[Blocks],
+    clock: cython.int,
+    row: Pairs,
+    w: double,
+    t: double,
+    shape: cython.pointer[Shape],
+) -> cython.void:
+    """Adds a row. The first settles the clock: the one that is preferred, unless `t` is a better one."""
+    if not home[0] and clock_for(clock, t) != NO_CLOCK:
+        home[0] = new_blocks(clock_for(clock, t), 0, shape)
+    if home[0]:
+        _add(home, row, w, t, NAN, shape)
+
+
+def tally_fading(
+    home: cython.pointer[Blocks],
+    row: Pairs,
+    w: double,
+    t: double,
+    key: double,
+    factor: double,
+    shape: cython.pointer[Shape],
+) -> cython.void:
+    block: p_double = _add(home, row, w * factor, t, key, shape)
+    if block:
+        block[home[0].squares_at] += w * factor * factor
+
+
+def tally_rows(
+    homes: cython.pointer[Blocks],
+    codes: cython.p_const_int,
+    clock: cython.int,
+    rows: Rows,
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    shape: cython.pointer[Shape],
+) -> cython.void:
+    """Adds each row that counts to the blocks at its code or, without codes, to the first."""
+    x, y, most = rows.strips[0], rows.strips[1], rows.most_x
+    is_plain: bint = shape.width == 3 and not (rows.strips[2].values or x.is_single or y.is_single or y.low)
+    row = cython.declare(Pair[2])
+    for index in range(start, stop):
+        if codes and index + 24 < stop:  # each of three hops is fetched a little before the next
+            prefetch(homes + codes[index + 24])
+            prefetch(homes[codes[index + 16]])
+            if homes[codes[index + 8]]:
+                prefetch(block_at(homes[codes[index + 8]], homes[codes[index + 8]].cursor) + 2)
+        home: cython.pointer[Blocks] = homes + (codes[index] if codes else 0)
+        if is_plain and home[0] != cython.NULL and home[0].sums == 3 and home[0].count:
+            low: double = double_at(x.low + index * x.low_step) if x.low else 0
+            row[0] = pair(double_at(x.values + index * x.step), low)
+            row[1] = pair(double_at(y.values + index * y.step), 0)
+            if fabs(row[0].hi) <= most and fabs(row[1].hi) <= most:
+                block: p_double = _block_for(home, row[0].hi)
+                if block:
+                    _add_to_line(block, origins_of(home[0]), row, 1)
+        elif rows.load(index) == COUNTS:
+            tally(home, clock, rows.row, rows.w, rows.t.hi, shape)
+
+
+def tally_stretch(
+    home: cython.pointer[Blocks],
+    clock: cython.int,
+    record: Record,
+    rows: Rows,
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    shape: cython.pointer[Shape],
+) -> cython.void:
+    """Adds rows whose record is at hand. Most stretches lie in one block, and then its sums will do."""
+    blocks: Blocks = home[0]
+    sums = cython.declare(double[MOST_CELLS])
+    steps = cython.declare(double[MAX_WIDTH])
+    is_inside: bint = False
+    if blocks != cython.NULL and blocks.count and blocks.clock != BESIDE:
+        bounds = bounds_of(record, shape)[max(blocks.clock, 0)]
+        key: double = bounds.least
+        is_inside = _edge(key, blocks.width) == _edge(bounds.most, blocks.width)
+    elif (
+        blocks != cython.NULL
+        and blocks.count
+        and record.n == stop - start
+        and not rows.strips[shape.inputs].values
+    ):
+        times = rows.strips[shape.inputs + 1]
+        is_inside = times.values != cython.NULL and not times.is_single
+        key = _edge(double_at(times.values + start * times.step), blocks.width) if is_inside else 0
+        total: double = 0
+        for index in range(start, stop if is_inside else start):
+            past: double = double_at(times.values + index * times.step) - key
+            is_inside &= (past >= 0) & (past < blocks.width)
+            total += past
+        sums[blocks.time_at] = total + record.n * (key - origins_of(blocks)[shape.inputs])
+    if not is_inside:
+        tally_rows(home, cython.NULL, clock, rows, start, stop, shape)
+        return
+    sums[1] = record.n
+    for k in range(blocks.sums):
+        sums[2 + k] = sums_of(record, shape)[k].hi
+    for j in range(shape.inputs):
+        steps[j] = (origin_of(record)[j].hi - origins_of(blocks)[j]) + origin_of(record)[j].lo
+    steps[shape.inputs] = 0
+    shift(sums, blocks, steps, shape)
+    block: p_double = _block_for(home, key)
+    if block:
+        _pour(block, sums, home[0].stride)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _shear(
+    sums: p_double, is_crossed: bint, column: Py_ssize_t, source: Py_ssize_t, by: double, width: Py_ssize_t
+) -> cython.void:
+    """As for a record: as if `by` times the source column had been added to `column` in every row."""
+    if not is_crossed:
+        sums[column] += by * sums[source]
+        return
+    cross: double = sums[at(source, column, width)]
+    for j in range(width):
+        if j != column:
+            sums[mirrored(j, column, width)] += by * sums[mirrored(j, source, width)]
+    sums[at(column, column, width)] += by * (cross + sums[at(source, column, width)])
+
+
+def shift(block: p_double, blocks: Blocks, steps: p_double, shape: cython.pointer[Shape]) -> cython.void:
+    """Rewrites a block about another origin. The steps lead from it to the old: each input's, then t's."""
+    is_crossed: bint = blocks.sums > shape.width
+    for j in range(shape.inputs - 1):
+        for lowest in range(shape.degree):
+            for power in range(shape.degree, lowest, -1):
+                source: Py_ssize_t = j + power - 1 if power > 1 else 0
+                _shear(block + 2, is_crossed, j + power, source, steps[j] * shape.shrink, shape.width)
+    _shear(block + 2, is_crossed, shape.width - 1, 0, steps[shape.inputs - 1], shape.width)
+    if blocks.clock == BESIDE:
+        block[blocks.time_at] += steps[shape.inputs] * block[2]
+
+
+def follow(blocks: Blocks, row: Pairs, t: double, shape: cython.pointer[Shape]) -> cython.void:
+    """Makes the row the origin."""
+    steps = cython.declare(double[MAX_WIDTH])
+    origins: p_double = origins_of(blocks)
+    for j in range(shape.inputs + 1):
+        target: double = row[j].hi if j < shape.inputs else t if fabs(t) < 1e150 else origins[j]
+        steps[j], origins[j] = origins[j] - target, target
+    for index in range(blocks.count):
+        shift(block_at(blocks, index), blocks, steps, shape)
+
+
+def fade_blocks(blocks: Blocks, factor: double) -> cython.void:
+    for index in range(blocks.count):
+        block: p_double = block_at(blocks, index)
+        for k in range(2, blocks.stride):
+            block[k] *= factor
+        block[blocks.squares_at] *= factor
+
+
+def merge_blocks(home: cython.pointer[Blocks], other: Blocks, shape: cython.pointer[Shape]) -> cython.void:
+    """Blocks along another clock are left out."""
+    moved = cython.declare(double[MOST_CELLS])
+    steps = cython.declare(double[MAX_WIDTH])
+    if not (other and other.count):
+        return
+    if not home[0]:
+        home[0] = new_blocks(other.clock, other.widest, shape)
+    if not home[0] or home[0].clock != other.clock:
+        return
+    if not home[0].count:
+        memcpy(origins_of(home[0]), origins_of(other), 8 * (shape.inputs + 1))
+    if home[0].width < other.width:
+        _coarsen(home[0], other.width)
+    for j in range(shape.inputs + 1):
+        steps[j] = origins_of(other)[j] - origins_of(home[0])[j]
+    for index in range(other.count):
+        memcpy(moved, block_at(other, index), 8 * other.stride)
+        shift(moved, other, steps, shape)
+        block: p_double = _block_for(home, moved[0])
+        if block:
+            _pour(block, moved, other.stride)
+
+
+def rearranged(
+    blocks: Blocks,
+    old: cython.pointer[Shape],
+    new: cython.pointer[Shape],
+    sources: cython.pointer[cython.const[Py_ssize_t]],
+) -> Blocks:
+    """The blocks with other columns. `sources` has the old input for each new one, or -1 for zeros."""
+    if not blocks:
+        return cython.NULL
+    clock: cython.int = ALONG_X if blocks.clock == ALONG_X and sources[0] == 0 else BESIDE
+    for j in range(new.inputs - 1):
+        clock = j if sources[j] == blocks.clock >= 0 else clock
+    if blocks.clock == ALONG_X != clock:
+        return cython.NULL
+    result: Blocks = new_blocks(clock, blocks.widest, new)
+    if not result or not _reserve(cython.address(result), blocks.count):
+        return result
+    result.width, result.count = blocks.width, blocks.count
+    for j in range(new.inputs):
+        origins_of(result)[j] = origins_of(blocks)[sources[j]] if sources[j] >= 0 else 0
+    origins_of(result)[new.inputs] = origins_of(blocks)[old.inputs if blocks.clock < 0 else blocks.clock]
+    for index in range(blocks.count):
+        source: p_double = block_at(blocks, index)
+        block: p_double = block_at(result, index)
+        block[0], block[1] = source[0], source[1]
+        for j in range(new.width if result.sums > new.width else 1):
+            for k in range(j, new.width):
+                a: Py_ssize_t = sources[j - 1] + 1 if j else 0
+                b: Py_ssize_t = sources[k - 1] + 1 if k else 0
+                value: double = 0
+                if (a or not j) and (b or not k) and source[2] > 0:
+                    is_known: bint = blocks.sums > old.width or not j
+                    means: double = source[2 + a] / source[2] * source[2 + b]
+                    value = source[2 + mirrored(a, b, old.width)] if is_known else means
+                block[2 + at(j, k, new.width)] = value
+        block[result.time_at], block[result.squares_at] = source[blocks.time_at], source[blocks.squares_at]
+    return result
+
+
+def pack_blocks(blocks: Blocks) -> Any:
+    """The clock, the width, the origins and the blocks. Nothing where there are none."""
+    size: Py_ssize_t = (
+        blocks.inputs + 1 + blocks.count * blocks.stride if blocks != cython.NULL and blocks.count else -2
+    )
+    numbers = np.empty(2 + size)
+    if size > 0:
+        cells: double[::1] = numbers
+        cells[0], cells[1] = blocks.clock, blocks.width
+        memcpy(cython.address(cells[2]), origins_of(blocks), 8 * size)
+    return numbers
+
+
+def unpack_blocks(
+    home: cython.pointer[Blocks],
+    numbers: cython.const[double][::1],
+    widest: double,
+    shape: cython.pointer[Shape],
+) -> cython.int:
+    free(home[0])
+    home[0] = cython.NULL
+    if not numbers.shape[0]:
+        return 0
+    size: Py_ssize_t = numbers.shape[0] - 3 - shape.inputs
+    if size <= 0 or not (
+        ALONG_X <= numbers[0] < shape.inputs - 1 and numbers[1] >= 0 and isfinite(numbers[1])
+    ):
+        raise ValueError("the blocks of time do not fit the columns")
+    home[0] = new_blocks(cython.cast(cython.int, numbers[0]), widest, shape)
+    if home[0] != cython.NULL and (size % home[0].stride or size // home[0].stride > MOST_BLOCKS):
+        raise ValueError("the blocks of time do not fit the columns")
+    if not (home[0] and _reserve(home, size // home[0].stride)):
+        raise MemoryError
+    memcpy(origins_of(home[0]), cython.address(numbers[2]), 8 * (numbers.shape[0] - 2))
+    for index in range(1, home[0].room):
+        if not block_at(home[0], index - 1)[0] < block_at(home[0], index)[0]:
+            raise ValueError("the blocks of time are out of order")
+    home[0].width, home[0].count = numbers[1], home[0].room
+    return 0

@@ -1,0 +1,9 @@
+from streamfit._kernel.arithmetic.time_blocks cimport Blocks
+
+cdef class BlockTable:
+    cdef Blocks* homes
+    cdef Py_ssize_t size
+    cdef int grow(self, Py_ssize_t size) except -1
+
+cdef inline Blocks blocks_at(BlockTable table, Py_ssize_t code) noexcept nogil:
+    return table.homes[code] if table is not None and code < table.size else NULL
