@@ -3,8 +3,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cython
 from cython import bint, double
 from cython.cimports.libc.stdlib import free, malloc
@@ -54,15 +52,6 @@ def _spread(factor: Factor) -> double:
     return total
 
 
-@cython.cfunc
-def _unit(model: Model) -> double:
-    """What a new row's weight of 1 is in the sums."""
-    if not model.squared():
-        return 1
-    owner: Any = model
-    return owner._decay()[0]
-
-
 class Shrinkage:
     """For one model. Its owner clears `is_current` whenever the model has changed."""
 
@@ -80,7 +69,7 @@ class Shrinkage:
 
     def ridge(self, penalty: double) -> Factor:
         if not self.is_current:
-            self.load(penalty * _unit(self.model), False)
+            self.load(penalty * self.model.newest(), False)
         return self.factor
 
     def load(self, penalty: double, standardised: bint) -> cython.void:
@@ -112,7 +101,7 @@ class Shrinkage:
             spread = 1 / sums[0].hi + run * run / line.xx.hi
         else:
             spread = _spread(model.factor)
-        rows: double = model.mass() / _unit(model)
+        rows: double = model.mass() / model.newest()
         leverage: double = spread * sums[0].hi / rows
         if not leverage > 1 + 1e-9:
             return plain
