@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from datetime import UTC, tzinfo
+from functools import partial, reduce
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from streamfit._kernel.columns.exact_integers import widen
 from streamfit._kernel.text.key_table import KeyTable
 from streamfit.arrays import as_column
-from streamfit.batch import Column
+from streamfit.batch import Column, Floats
 from streamfit.errors import UsageError
 from streamfit.expressions import calendar
 from streamfit.expressions.formula import FUNCTIONS as SMOOTH
@@ -38,6 +39,24 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
     "within": lambda piece, whole: piece in whole,
 }
+# For each place that the unknown can have: from the other operand, if any, and the result to the unknown.
+_UNDOING: dict[str, tuple[Callable[..., Any], ...]] = {
+    "+": (lambda c, r: r - c,) * 2,
+    "-": (lambda c, r: r + c, lambda c, r: c - r),
+    "*": (lambda c, r: r / c,) * 2,
+    "/": (lambda c, r: r * c, lambda c, r: c / r),
+    "**": (lambda c, r: np.sign(r) * np.abs(r) ** np.divide(1, c), lambda c, r: np.log(r) / np.log(c)),
+    "negative": (np.negative,),
+    "log": (np.exp,),
+    "ln": (np.exp,),
+    "log2": (np.exp2,),
+    "log10": (lambda r: 10.0**r,),
+    "log1p": (np.expm1,),
+    "exp": (np.log,),
+    "expm1": (np.log1p,),
+    "sqrt": (np.square,),
+    "cbrt": (lambda r: r**3,),
+}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -62,6 +81,8 @@ class Term(NamedTuple):
     steps: tuple[tuple[Any, ...], ...]
     reads_text: tuple[bool, ...]
     """For each operand, whether it is read as text."""
+    names: tuple[str, ...]
+    """Each operand as the text spells it."""
     zone: tzinfo = UTC
 
     def column(self, operands: Sequence[Column | Texts]) -> Column:
@@ -77,6 +98,26 @@ class Term(NamedTuple):
         return self.column(
             [Texts.of([]) if text else Column(np.empty(0), None, t) for text, t in kinds]
         ).is_time
+
+    def inverse(self, values: Floats) -> Floats | None:
+        """The operand that gives each value, NaN where none does. None unless the steps can be undone."""
+        stack: list[Any] = []  # a number, or the functions that lead back from a value to the operand
+        for name, count, *settings in self.steps:
+            taken = [stack.pop() for _ in range(count)][::-1]
+            chains = [place for place, one in enumerate(taken) if isinstance(one, list)]
+            if name in ("operand", "number"):
+                stack.append([] if name == "operand" else float(settings[0]))
+            elif name == "apply" and not chains:
+                stack.append((OPERATORS | FUNCTIONS)[settings[0]](*taken))
+            elif name == "apply" and len(chains) == 1 and settings[0] in _UNDOING:
+                chain = taken.pop(chains[0])
+                stack.append([partial(_UNDOING[settings[0]][chains[0]], *taken), *chain])
+            else:
+                return None
+        with np.errstate(all="ignore"):
+            operand: Floats = reduce(lambda value, undo: undo(value), stack[0], values)
+            again = self.column([Column(operand)]).values
+        return np.where(np.isclose(again, values, 1e-6, 1e-12), operand, np.nan)
 
     def _run(self, operands: Sequence[Column | Texts]) -> Any:
         machine, stack = _Machine(self, operands), list[Any]()

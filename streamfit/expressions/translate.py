@@ -43,7 +43,9 @@ def translate(
     if not translator.operands:
         translator.refuse(syntax.tree, "it uses no column. Back quotes hold an odd name or a position")
     sources, reads_text = zip(*translator.operands, strict=True)
-    return Term(syntax.text, tuple(translator.steps), reads_text, translator.zone), sources
+    return Term(
+        syntax.text, tuple(translator.steps), reads_text, tuple(translator.names), translator.zone
+    ), sources
 
 
 class _Translator:
@@ -51,6 +53,7 @@ class _Translator:
         self._syntax, self._look_up = syntax, look_up
         self.steps: list[tuple[Any, ...]] = []
         self.operands: dict[tuple[Any, bool], int] = {}
+        self.names: list[str] = []
         called = {node.func for node in ast.walk(syntax.tree) if isinstance(node, ast.Call)}
         names = [node for node in ast.walk(syntax.tree) if isinstance(node, ast.Name) and node not in called]
         for node in sorted(called, key=lambda node: node.col_offset):
@@ -252,6 +255,7 @@ class _Translator:
 
     def _operand(self, node: ast.expr, is_text: bool) -> None:
         place = self.operands.setdefault((self._columns[node].source, is_text), len(self.operands))
+        self.names[place:] = self.names[place:] or [self._syntax.spelling(node)]
         self.steps.append(("operand", 0, place))
 
     def _moment(self, node: ast.expr) -> int | None:

@@ -101,6 +101,12 @@ class Choice:
     def positions(self) -> list[int]:
         return sorted({position for pick in (*self.numbers, *self.texts) for position in pick.positions})
 
+    @property
+    def terms(self) -> dict[str, list[str]]:
+        """What saved state keeps of each term, under its name: its text, and then the columns in it."""
+        picks = [*self._number_roles, *self.factors]
+        return {pick.name: [pick.term.text, *pick.term.names] for pick in picks if pick.term}
+
     def is_time(self, pick: Pick, times: Sequence[bool]) -> bool:
         """`times` says which of `numbers` are."""
         if not pick.term:

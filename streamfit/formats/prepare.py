@@ -33,7 +33,7 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
         return decoded.numbers[choice.places[pick]]
 
     def text(pick: Pick) -> Texts:
-        return _spelled(number(pick)) if pick.term else decoded.labels[choice.label_places[pick]]
+        return spelled(number(pick)) if pick.term else decoded.labels[choice.label_places[pick]]
 
     x = [number(pick) for pick in choice.x]
     y, *more_y = map(number, choice.ys)
@@ -67,7 +67,8 @@ def _operands(pick: Pick, decoded: Decoded, choice: Choice) -> list[Column | Tex
     ]
 
 
-def _spelled(column: Column) -> Texts:
+def spelled(column: Column) -> Texts:
+    """As labels: 7 and not 7.0."""
     distinct, codes = np.unique(column.values + 0.0, return_inverse=True)
     if column.is_time:
         moments = np.round(distinct / 1e3).astype("M8[us]")

@@ -286,9 +286,3 @@ def _joined(earlier: Batch, later: Batch) -> Batch:
         return Column(np.concatenate([part.values for part in parts]), low, parts[1].is_time)
 
     return Batch([join(earlier.x[0], later.x[0])], join(earlier.y, later.y))
-
-
-def __getattr__(name: str) -> Any:
-    if name != "rolling":
-        raise AttributeError(name)
-    return __import__("streamfit.commands.rolling", fromlist=[name]).rolling
