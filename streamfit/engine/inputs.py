@@ -1,7 +1,10 @@
 """Works out the format and layout of one input, from a sample, and cuts it into parts."""
 
 import codecs
+import io
 import itertools
+import re
+import string
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,10 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from streamfit.engine.parts import BLOCK, Part, TablePart, TextPart
 from streamfit.errors import DataError, StreamfitError
-from streamfit.formats.columns import UnknownColumnError
-from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
+from streamfit.formats.columns import UnknownColumnError, fold, mentioned
+from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet, detect_layout
+from streamfit.formats.detect.separators import kind_of
+from streamfit.formats.detect.structure import line_shapes
 from streamfit.formats.text import documents
-from streamfit.formats.text.delimited import settle_date_order
+from streamfit.formats.text.cells import Rule
+from streamfit.formats.text.delimited import settle_date_order, settle_top_total
 from streamfit.formats.text.keyed import TITLES, detect_keyed, dialect_of
 from streamfit.limits import MAX_DOCUMENT_BYTES, MAX_PREAMBLE_BYTES
 from streamfit.options.reading import Reading
@@ -22,6 +28,8 @@ from streamfit.sources.files import Held, Input, LocalFile, Spooled
 if TYPE_CHECKING:
     from streamfit.formats.tables.arrow import Table
 
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
+_LETTERS_ALIKE = bytes.maketrans(string.ascii_letters.encode(), b"a" * 52)
 _SIGNATURES = {
     b"PAR1": "parquet",
     b"ARROW1\0": "arrow",
@@ -46,30 +54,101 @@ class Understood:
     """Cuts the input into parts of about this many bytes, or with None leaves it whole."""
 
 
-def understand(source: Input, request: Reading) -> Understood:
+def understand(source: Input, request: Reading, known: "Lookalikes | None" = None) -> Understood:
     sample = head_of(source, SAMPLE_BYTES)
+    if known is not None:
+        return known.understand(source, sample, request)
     if sample[257:262] == b"ustar":
         raise DataError("a tar archive cannot be read as it is: unpack it first")
     kind = request.format or _kind_of(sample, request)
     if kind in ("parquet", "arrow", "npy"):
-        return understand_table(source.name, *_table(source, kind, sample), request)
+        table, source_read = _table(source, kind, sample)
+        if constants := constants_of(source, request):
+            from streamfit.formats.tables.partitions import WithConstants
+
+            table = WithConstants(table, constants)
+        return understand_table(source.name, table, source_read, request)
     if kind == "workbook":
         return _workbook(source, request)
     if kind == "json" or (kind == "jsonl" and _encoding(sample)):
         document = _whole(source)
         if encoding := _encoding(sample):
             document = document.decode(encoding, errors="replace").encode()
-        lines = bytes(documents.json_lines(document)) if kind == "json" else document
+        lines = bytes(documents.json_lines(document, request)) if kind == "json" else document
         return _keyed(Held(source.name, lines), "jsonl", request, "record" if kind == "json" else "line")
     if kind in TITLES:
         return _keyed(source, kind, request, "line")
     return _delimited(source, request)
 
 
+class Lookalikes:
+    """Finding a layout takes far longer than reading a small file, so files that look alike share one.
+
+    They have the same lines down to the header, and rows of the same shapes.
+    """
+
+    def __init__(self) -> None:
+        self._head = 0
+        self._known: dict[Any, tuple[Layout, str]] = {}
+
+    def understand(self, source: Input, sample: bytes, request: Reading) -> Understood:
+        constants = constants_of(source, request)
+        if known := self._known.get(self._look(sample, constants)):
+            layout, description = known
+            return _text(
+                source,
+                replace(layout, constants=tuple(constants.values())) if constants else layout,
+                description,
+            )
+        found = understand(source, request)
+        layout = found.layout
+        is_plain = (
+            isinstance(layout, Layout) and layout.constants == tuple(constants.values()) and sample.isascii()
+        )
+        if (
+            is_plain
+            and layout.separator in ",\t;"
+            and not layout.passed_over
+            and all(map(_is_settled, layout.rules))
+        ):
+            self._head = layout.start
+            self._known[self._look(sample, constants)] = layout, layout.describe()
+        return found
+
+    def _look(self, sample: bytes, constants: dict[str, str]) -> Any:
+        body = sample[self._head :]
+        first = body[: body.find(b"\n")].translate(_DIGITS_ALIKE)
+        shapes = frozenset(line_shapes(body).split(b"\n"))
+        # Words may differ, but not which cells of the first row hold them.
+        kinds = re.sub(
+            rb"[A-Za-z][\w-]+|-?0[0.]*(?![-/:\d])(?:e[-+]0+)?",
+            lambda word: word[0][:1].lstrip(b"-").translate(_LETTERS_ALIKE),
+            first,
+        )
+        return sample[: self._head], shapes, kinds, tuple(map(kind_of, constants.values())), tuple(constants)
+
+
+def _is_settled(rule: Rule) -> bool:
+    """Whether the values of another file could not show it to be otherwise."""
+    return not (
+        rule.orders or rule.words or rule.prefix or rule.suffix or rule.decimal == "," or rule.likely == ","
+    )
+
+
 def is_lines(source: Input, request: Reading) -> bool:
     """Whether it can be read on from the start of any line."""
     sample = head_of(source, SAMPLE_BYTES)
     return (request.format or _kind_of(sample, request)) in ("csv", *TITLES) and not _encoding(sample)
+
+
+def constants_of(source: Input, request: Reading) -> dict[str, str]:
+    """The `name=value` folders above an input that are asked for as columns."""
+    if "=" not in source.name:
+        return {}
+    asked = [*request.columns, *mentioned(request)]
+    names = {fold(piece) for name in asked for piece in (name, *name.split("+"))}
+    found = {name: text or "" for name, text in source.partitions.items() if fold(name) in names}
+    return {name: re.sub(r"[\0\r\n]", " ", text) for name, text in found.items()}
 
 
 def _kind_of(sample: bytes, request: Reading) -> str:
@@ -80,7 +159,7 @@ def _kind_of(sample: bytes, request: Reading) -> str:
         return "csv"
     if encoding := _encoding(sample):
         sample = sample.decode(encoding, errors="replace").encode()
-    dialect = dialect_of(sample)
+    dialect = dialect_of(sample, request)
     # An array with a record a line is read as a document, so that a cut one is noticed.
     if documents.is_json_document(sample):
         return "json"
@@ -94,14 +173,16 @@ def _encoding(sample: bytes) -> str | None:
 
 
 def _whole(source: Input) -> bytes:
-    with source.open() as stream:
-        data = stream.read(MAX_DOCUMENT_BYTES + 1)
-    if len(data) > MAX_DOCUMENT_BYTES:
+    data, size = io.BytesIO(), source.size or 0
+    for block, _ in source.blocks(BLOCK) if size <= MAX_DOCUMENT_BYTES else ():
+        if (size := data.tell() + data.write(block)) > MAX_DOCUMENT_BYTES:
+            break
+    if size > MAX_DOCUMENT_BYTES:
         raise DataError(
             f"this format is read whole, up to {MAX_DOCUMENT_BYTES // 2**20:,} MB. "
             "CSV, JSON Lines and Parquet may have any size"
         )
-    return data
+    return data.getvalue()
 
 
 def _rereader(source: Input) -> Callable[[], Iterator[bytes]] | None:
@@ -123,10 +204,15 @@ def _sampled(source: Input, detect: Callable[[bytes, bool], Any]) -> tuple[Any, 
 
 
 def _delimited(source: Input, request: Reading, title: str = "") -> Understood:
-    layout, whole = _sampled(source, lambda sample, complete: detect_layout(sample, request, complete))
+    constants = constants_of(source, request)
+    layout, whole = _sampled(
+        source, lambda sample, complete: detect_layout(sample, request, complete, constants=constants)
+    )
     reread = (lambda: iter([whole])) if whole else _rereader(source)
     if layout.order_is_open and reread:
         layout = settle_date_order(layout, reread)
+    if reread and not whole and layout.summed and not layout.order_is_open and not _resumed_at(source):
+        layout = settle_top_total(layout, reread)
     description = layout.describe()
     if title:  # how the sheet was rewritten as text is no concern of the user's
         facts = (fact for fact in description.split(", ") if not fact.startswith(("tab", "UTF")))
@@ -138,7 +224,7 @@ def _keyed(source: Input, dialect: str, request: Reading, noun: str) -> Understo
     def detect(sample: bytes, complete: bool) -> Any:
         lines = sample if complete else sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1]
         reread = (lambda: iter([sample])) if complete else _rereader(source)
-        return detect_keyed(lines, dialect, request, reread=reread)
+        return detect_keyed(lines, dialect, request, reread=reread, constants=constants_of(source, request))
 
     layout, _ = _sampled(source, detect)
     return _text(source, replace(layout, noun=noun), layout.describe())

@@ -11,11 +11,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Protocol, Self, TypeVar
 
-from streamfit.batch import Batch
+import numpy as np
+
+from streamfit.batch import Batch, Column, Floats
 from streamfit.errors import StreamfitError
-from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
+from streamfit.formats.decoder import Carry, Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.prepare import prepare
 from streamfit.sources.files import Input
+from streamfit.time import SECOND
 
 if TYPE_CHECKING:
     from streamfit.formats.detect.layout import Layout
@@ -44,6 +47,9 @@ class Outcome:
     end: int = 0
     tally: Tally = field(default_factory=Tally)
     error: StreamfitError | None = None
+    carry: Carry = field(default_factory=Carry)
+    clock: tuple[float, float] | None = None
+    """The first and the last time of day, where that is all the time that the rows have."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,8 @@ class TextPart(Part):
     stop: int | None = None
     """None where the input has to be read whole."""
     follows: bool = False
+    carry: Carry | None = None
+    """That of the parts before, once they are read."""
 
     @property
     def is_first(self) -> bool:
@@ -76,9 +84,15 @@ class TextPart(Part):
 
     def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
         decoder = self.layout.decoder(self.name, at_start=self.start == 0)
+        if self.follows:
+            decoder.resume(self.carry)
+        clock = self.layout.choice.clock
+        is_of_day = clock is not None and getattr(self.layout.rules[clock], "kind", "") == "clock"
         for decoded in self._decoded(decoder, outcome, advance):
+            if is_of_day and len(times := _seconds(decoded.numbers[clock or 0])):
+                outcome.clock = (outcome.clock or times)[0], times[-1]
             yield prepare(decoded, self.layout.choice)
-        outcome.tally = decoder.tally
+        outcome.tally, outcome.carry = decoder.tally, decoder.carry
 
     def _decoded(self, decoder: TextDecoder, outcome: Outcome, advance: Advance) -> Iterator[Decoded]:
         if self.stop is None:
@@ -91,6 +105,8 @@ class TextPart(Part):
                 yield from decoder.feed_all(_reported(((view, len(view)) for view in views), advance))
         if self.stop is None or outcome.end == self.source.size:
             yield from decoder.finish()
+        else:
+            yield from decoder.feed(b"")
 
     def _range(
         self, stream: IO[bytes], stop: int, decoder: TextDecoder, outcome: Outcome
@@ -113,6 +129,10 @@ class TextPart(Part):
             piece, at_line_end = line
             outcome.end += len(piece)
             yield memoryview(piece)
+
+
+def _seconds(column: Column) -> Floats:
+    return column.values[np.isfinite(column.values)] / (SECOND if column.is_time else 1)
 
 
 def _reported(blocks: Iterator[tuple[_T, int]], advance: Advance) -> Iterator[_T]:

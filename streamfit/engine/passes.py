@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 from streamfit.batch import Batch
-from streamfit.engine.parts import C, Outcome, Part, checked, read_part
+from streamfit.engine.parts import C, Outcome, Part, TextPart, checked, read_part
 from streamfit.engine.plan import Plan
-from streamfit.formats.decoder import LineError, Tally
+from streamfit.errors import DataError
+from streamfit.formats.decoder import Carry, LineError, Tally
 from streamfit.threads import cores
 from streamfit.views.progress import progress_bar
 
@@ -70,17 +71,27 @@ def confirmed(
     upcoming = ((part, start(part)) for part in parts)
     running: deque[tuple[Part, Task[_T]]] = deque()
     end = lines = 0
+    carry, clock = Carry(), None
     while running.extend(itertools.islice(upcoming, at_once - len(running))) or running:  # type: ignore[func-returns-value]
         part, task = running.popleft()
         if part.is_first:
             end, lines = part.start, getattr(part.source, "lines_before", 0)
         outcome = task.outcome()
-        if outcome.begin != end and not isinstance(outcome.error, OSError):
-            task = start(replace(part, start=end))
+        is_in_place = outcome.begin == end or isinstance(outcome.error, OSError)
+        if part.is_first or not isinstance(part, TextPart):
+            carry = outcome.carry
+        elif is_in_place and outcome.error and not carry.width:
+            pass
+        elif is_in_place and (joined := carry.joined(outcome.carry)):
+            carry = joined
+        else:
+            task = start(replace(part, start=end, carry=carry))
             outcome = task.outcome()
+            carry = outcome.carry
         if outcome.error:
             raise outcome.error.moved(lines) if isinstance(outcome.error, LineError) else outcome.error
         tally.count(outcome.tally, lines)
+        clock = _followed(clock, part, outcome)
         end, lines = outcome.end, lines + outcome.tally.lines
         yield task.result()
 
@@ -88,12 +99,24 @@ def confirmed(
 def batches(plan: Plan, tally: Tally | None = None, progress: bool = False) -> Iterator[Batch]:
     """All rows in their order. Each input has its own list of keys."""
     with progress_bar(plan.size, wanted=progress) as advance:
+        clock = None
         for part in plan.parts():
             outcome = Outcome()
             with checked(part):
                 yield from part.batches(outcome, advance)
+            clock = _followed(clock, part, outcome)
             if tally:
                 tally.count(outcome.tally)
+
+
+def _followed(clock: float | None, part: Part, outcome: Outcome) -> float | None:
+    """The latest time of day. Midnight between two inputs is refused as it is within one."""
+    if clock is not None and outcome.clock and outcome.clock[0] + 12 * 3600 < clock <= 24 * 3600:
+        raise DataError(
+            f"the clock seems to pass midnight where {part.name} begins: "
+            "add the column with the date, as in -x Date+Time"
+        )
+    return outcome.clock[1] if outcome.clock else clock
 
 
 def _done(outcome: Outcome, consumer: C) -> Task[C]:

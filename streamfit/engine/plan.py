@@ -1,16 +1,18 @@
 """Settles once, before the pass, what each input is and how its columns are read."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamfit.engine.inputs import Understood, understand, understand_table
+from streamfit.engine.inputs import Lookalikes, Understood, understand, understand_table
 from streamfit.engine.parts import Part, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
 from streamfit.formats.columns import UnknownColumnError, fold
-from streamfit.formats.detect.layout import NoRowsYet
+from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet
+from streamfit.formats.text.cells import Rule
 from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
 from streamfit.sources.files import Input, LocalFile, RemoteFile, find_all
@@ -136,7 +138,7 @@ def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
 
         def attempt(asked: Reading) -> Plan:
             table = table_of(source, asked)
-            return Plan(asked, (understand_table(table.title, table, None, asked),))
+            return _checked(Plan(asked, (understand_table(table.title, table, None, asked),)))
 
     try:
         return attempt(request)
@@ -147,10 +149,12 @@ def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
 
 
 def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, ...]) -> Plan:
+    known = Lookalikes() if len(files) > 1 else None
+
     def attempt(file: Input, asked: Reading = request) -> Understood | None:
         try:
             with naming(file.name):
-                return understand(file, asked)
+                return understand(file, asked, known if asked is request else None)
         except NoRowsYet:
             # A logger that has only just begun today's file must not stop the fit of all the others.
             if len(files) == 1 or (file.stored_size or 0) > 2**16:
@@ -169,20 +173,83 @@ def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, .
             attempt(f, settled) if r and r.layout.order_is_open else r
             for f, r in zip(files, found, strict=True)
         ]
+    for place, mark in _proven_marks(found).items():
+        settled = replace(request, decimal=mark)
+        found = [
+            attempt(f, settled) if r and _guesses_otherwise(r.layout.rules[place], mark) else r
+            for f, r in zip(files, found, strict=True)
+        ]
     readings = tuple(filter(None, found))
     if not readings:
         raise NoRowsYet(f"there are no rows in {_some([file.name for file in files])}")
     empty = tuple(file.name for file, reading in zip(files, found, strict=True) if not reading)
     # Unnamed columns go by their order only in the first file: the others are held to its names.
     first = readings[0].layout
-    spellings = {tuple(map(fold, (*r.layout.x_names, r.layout.y_name))) for r in readings}
+    spellings = {tuple(map(fold, (*r.layout.x_names, r.layout.y_name))) for r in _unlike(readings)}
     if not (request.x and request.y) and len(set(map(frozenset, spellings))) < len(spellings):
         return _plan_files(files, replace(request, x=first.x_names, y=first.y_name), inputs)
     return _checked(Plan(request, readings, inputs, empty))
 
 
+def _unlike(found: Iterable[Understood | None]) -> list[Understood]:
+    """The first input of each layout."""
+    return list({id(r.layout.rules): r for r in reversed([*found]) if r}.values())[::-1]
+
+
+def _proven_marks(found: Sequence[Understood | None]) -> dict[int, str]:
+    """The decimal mark of each column of numbers for which the inputs prove just one."""
+    every = [reading.layout.rules for reading in _unlike(found)]
+    if len(every) < 2 or len(set(map(len, every))) > 1:
+        return {}
+    proven = [
+        {rule.decimal for rule in rules if isinstance(rule, Rule) and rule.decimal and not rule.is_guessed}
+        for rules in zip(*every, strict=True)
+    ]
+    return {place: marks.pop() for place, marks in enumerate(proven) if len(marks) == 1}
+
+
+def _guesses_otherwise(rule: Rule | bool, mark: str) -> bool:
+    # Between commas a point is no guess.
+    return isinstance(rule, Rule) and rule.is_guessed and rule.likely == "," and rule.decimal != mark
+
+
+def _check_cells(readings: Sequence[Understood]) -> None:
+    """Refuses a column that holds only text, and one whose unit differs from input to input."""
+    layouts = [reading.layout for reading in readings]
+    if len({len(layout.rules) for layout in layouts}) > 1:
+        raise DataError(f"{readings[0].name} and the files after it do not all have the same columns")
+    for place, pick in enumerate(layouts[0].choice.numbers):
+        rules = [layout.rules[place] for layout in layouts]
+        words = [getattr(rule, "words", ()) for rule in rules]
+        is_small = all(0 < (reading.size or 0) < SAMPLE_BYTES for reading in readings)
+        if (
+            all(words)
+            and (is_small or len(words[0]) > 1)
+            and pick in (*layouts[0].choice.x, layouts[0].choice.y)
+        ):
+            advice = f": fit each value apart with --by, or give each a term with -x 'C({pick.name})'"
+            raise DataError(
+                f"{readings[0].name}: column {pick.name!r} holds text such as {words[0][0][:40]!r}, "
+                "not numbers" + advice * (pick != layouts[0].choice.y)
+            )
+        units: dict[str, str] = {}
+        for reading, rule in zip(readings, rules, strict=True):
+            in_name = re.search(r"[(\[](.+)[)\]]\s*$", reading.layout.choice.numbers[place].name)
+            if (
+                unit := getattr(rule, "suffix", "")
+                or (in_name and in_name[1])
+                or re.sub(r".*[:=]", "", getattr(rule, "prefix", ""))
+            ):
+                units.setdefault(unit, reading.name)
+        if len(units) > 1 and rules[0] is not True and not getattr(rules[0], "is_time", False):
+            one, other = (f"{unit!r} in {name}" for unit, name in list(units.items())[:2])
+            raise DataError(f"column {pick.name!r} is in {one} but in {other}: units are not converted")
+
+
 def _checked(made: Plan) -> Plan:
-    for reading in made.readings:
+    readings = _unlike(made.readings)
+    _check_cells(readings)
+    for reading in readings:
         for name, first, this in zip(made.x_names, made.times, reading.layout.times, strict=True):
             if first != this:
                 with_times, without = [made.readings[0].name, reading.name][:: 1 if first else -1]

@@ -89,6 +89,25 @@ class Tally:
         return notes
 
 
+def shown(line: bytes, codec: str = "utf-8") -> str:
+    text = line[:400].decode(codec, "replace").strip()
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+class Carry(NamedTuple):
+    """What the lines so far mean for those that follow."""
+
+    ledger: Any = None
+    width: int = 0
+    """The cells of a row, if a later header has changed their number."""
+
+    def joined(self, later: "Carry") -> "Carry | None":
+        """After a part that was read without this. None if that could have made a difference."""
+        if self.width or (self.ledger and not self.ledger.absorb(later.ledger)):
+            return None
+        return Carry(self.ledger, later.width)
+
+
 class Decoded(NamedTuple):
     """The columns of a `Choice`. The decoder may reuse their memory for its next rows."""
 
@@ -119,7 +138,7 @@ class Decoder(Protocol):
         """Takes bytes, split anywhere, or a table's columns."""
 
     def feed_all(self, blocks: Iterable[Any]) -> Iterator[Decoded]:
-        """As `feed` for each block, but free to give fewer and larger batches."""
+        """As `feed` for each block, but free to hold rows back until the next `feed` or `finish`."""
         for block in blocks:
             yield from self.feed(block)
 
@@ -137,6 +156,13 @@ class TextDecoder(Decoder, Protocol):
     @property
     def pending(self) -> int:
         """The bytes of an unfinished row. After a line end, any are inside a quoted cell."""
+
+    @property
+    def carry(self) -> Carry:
+        return Carry()
+
+    def resume(self, carry: Carry | None) -> None:
+        """Says that other lines came before, and what they carry if that is known."""
 
     def finish(self) -> Iterator[Decoded]:
         """Reads a last line that has no line end."""

@@ -103,6 +103,7 @@ def learn_recipe(
 
     unsettled = {place: request for place, request in enumerate(requests) if isinstance(request, Reading)}
     rules: dict[int, Rule] = {}
+    wordy: dict[int, list[str]] = {}
     for chunk in chunks if unsettled else ():
         for place, request in list(unsettled.items()):
             texts = chunk[place]
@@ -110,6 +111,7 @@ def learn_recipe(
             if place not in rules:
                 sample = texts.filled(SAMPLE_ROWS)
                 if not any(character.isdigit() for text in sample for character in text):
+                    wordy[place] = wordy.get(place) or sample
                     continue
                 rules[place] = infer(place, request, sample)
             if rules[place].order_is_open:
@@ -119,16 +121,20 @@ def learn_recipe(
         if not unsettled:
             break
     for place, request in unsettled.items():
-        rules[place] = rules[place].narrowed([], last=whole) if place in rules else infer(place, request, [])
+        rules[place] = (
+            rules[place].narrowed([], last=whole)
+            if place in rules
+            else infer(place, request, wordy.get(place, []))
+        )
     return Recipe(choice, tuple(r if isinstance(r, bool) else rules[i] for i, r in enumerate(requests)))
 
 
 class Assembler:
     """Follows a recipe. One for each thread."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, live: bool = False) -> None:
         self._choice = recipe.choice
-        self._readers = [None if isinstance(rule, bool) else CellReader(rule) for rule in recipe.rules]
+        self._readers = [None if isinstance(rule, bool) else CellReader(rule, live) for rule in recipe.rules]
         self.keys = Keys(max(len(recipe.choice.by), 1))
 
     def assemble(

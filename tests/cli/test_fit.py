@@ -1,7 +1,6 @@
 import gzip
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -159,7 +158,7 @@ def test_a_closed_pipe_and_a_full_disk_give_no_traceback(five):
 
 
 def test_a_long_run_shows_progress_on_a_terminal_and_stops_at_ctrl_c():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     environment = {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(
         [*COMMAND, "fit", "-"], stdin=subprocess.PIPE, stderr=theirs, env=environment

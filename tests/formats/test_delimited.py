@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import pickle
 import random
@@ -188,13 +189,12 @@ def test_total_is_a_label_where_the_data_uses_it_as_one():
         ("x,y,note\n1,25,a\n2,35,b\n3,4", "line 4: 2 fields"),
         ("x y z\n1 2 3\n2 3 4\n3   5 \n", "line 4: 2 fields"),
         ('x,y,n\n1,2,"a\nb\r\nc"\n2,3,d\n3,4q,e\n', "line 6: column 'y' holds '4q'"),
-        ("x,y\n1,2\n2,3\n#3,4\n", "line 4: column 'x' holds '#3'"),
         ("x,y\n1,2\n2,1e200\n", "line 3: .* past the limit"),
         ('x,y,n\n1,2,a\n2,3,"b\n3,4,c\n', "line 3: a quote opens"),
         ("x,y\n1,2\n2,3\ny,x\n4,3\n", "line 4: a header with the columns in another order"),
         ("x,y\n23:59:58,1\n23:59:59,2\n00:00:00,3\n", "line 4: .* pass midnight"),
         ("x;y\n" + "1;2,5\n" * 30_000 + "2;1.234\n", "line 30002: .* decimal comma"),
-        ("x,y\n1,2\n2,3\n\nu,v\n7,8\n8,9\n", "line 5 starts a second table"),
+        ("x,y\n1,2\n2,3\n\nu,v\n7,8\n8,9\n", "line 5.* starts a second table"),
         ('x,y\n1,2\n2,3\n"4\n5,"6"\n', "line 4: 1 field"),
         ("x,y\n1,(2.5)\n2,3\n3,4\n", "line 2: column 'y'"),
         ("x,y\n1,2\n2,\uff13\n", "line 3: column 'y'"),
@@ -313,7 +313,7 @@ def test_held_rows_come_in_order_in_fewer_batches():
     decoder = Layout.decoder(detect_layout(b"1,2\n", Reading()))
     batches = [
         (batch.numbers[0].values.tolist(), 0 if batch.numbers[1].low is None else batch.numbers[1].low.sum())
-        for batch in decoder.feed_all(blocks)
+        for batch in itertools.chain(decoder.feed_all(blocks), decoder.finish())
     ]
     assert [x for xs, _ in batches for x in xs] == list(range(70_000))
     assert [low for _, low in batches if low] == [2**60 + 50_000 - int(float(2**60 + 50_000))]

@@ -208,8 +208,8 @@ class Splitter:
             self.flags = cython.cast(cython.p_uchar, resized(self.flags, size + MARGIN))
             self.marks = cython.cast(cython.p_int, resized(self.marks, 4 * (size + MARGIN)))
             self.row_marks = cython.cast(cython.p_int, resized(self.row_marks, 4 * (size + MARGIN)))
+            memset(self.memory, LF, 0 if self.capacity else MARGIN)
             self.capacity = size
-            memset(self.memory, LF, MARGIN)
         return 0
 
     def split(self, size: cython.Py_ssize_t) -> cython.void:

@@ -9,6 +9,7 @@ cpdef enum Trouble:
     TOO_LARGE
     NEGATIVE
     CELL_COUNT
+    NAMES
     MIDNIGHT
     OTHER_HEADER
 

@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.string import memcmp
 from cython.cimports.streamfit._kernel.text.key_table import KeyTable
-from cython.cimports.streamfit._kernel.text.words import QUOTE, is_blank, is_digit, is_letter, trim
+from cython.cimports.streamfit._kernel.text.words import CR, QUOTE, is_blank, is_digit, is_letter, trim
 
 
 class Reader:
@@ -80,6 +80,8 @@ def strip(start: cython.pp_const_uchar, end: cython.pp_const_uchar) -> cython.vo
     """Drops all that may surround a value: quotes, spaces, a byte order mark, a spreadsheet's `="` or `'`."""
     if end[0] - start[0] >= 3 and memcmp(start[0], b"\xef\xbb\xbf", 3) == 0:
         start[0] += 3
+    end[0] -= end[0] > start[0] and (end[0] - 1)[0] == CR
+    end[0] -= end[0] > start[0] and (end[0] - 1)[0] == 0  # sent with the end of a C string
     trim(start, end)
     if end[0] - start[0] > 2 and start[0][0] == ord("=") and start[0][1] == QUOTE:
         start[0] += 1

@@ -6,10 +6,11 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
-from cython.cimports.libc.string import memchr
+from cython.cimports.libc.string import memchr, memset
 from cython.cimports.streamfit._kernel.text.keyed_fields import (
     ABSENT,
     FALSE_WORD,
+    STAMP,
     TRUE_WORD,
     Record,
     Wanted,
@@ -17,6 +18,7 @@ from cython.cimports.streamfit._kernel.text.keyed_fields import (
     read_influx,
     read_json,
     read_pairs,
+    read_prefix,
 )
 
 DIALECTS = ("jsonl", "influx", "pairs")
@@ -25,7 +27,10 @@ DIALECTS = ("jsonl", "influx", "pairs")
 @cython.final
 @cython.cclass
 class Picker:
-    """Each column is fields joined by spaces. In the first `numeric`, true and false are 1 and 0."""
+    """Each column is fields joined by spaces. In the first `numeric`, true and false are 1 and 0.
+
+    With `pads_stamps`, line protocol's timestamps in s, ms or us get the zeros of nanoseconds.
+    """
 
     record: Record
     dialect: cython.int
@@ -33,11 +38,18 @@ class Picker:
     names: list[bytes]
     ends: cython.int[::1]
     most_joined: cython.int
+    pads_stamps: cython.bint
+    in_line: cython.bint
 
     lines = cython.declare(cython.longlong, visibility="readonly")
     messages = cython.declare(cython.longlong, visibility="readonly")
+    passed = cython.declare(list, visibility="readonly")
+    """The number and text of the first lines that were passed over."""
 
-    def __init__(self, dialect: str, columns: Sequence[Sequence[bytes]], numeric: int) -> None:
+    def __init__(
+        self, dialect: str, columns: Sequence[Sequence[bytes]], numeric: int, pads_stamps: bool = False
+    ) -> None:
+        self.pads_stamps, self.passed = pads_stamps, []
         self.dialect = DIALECTS.index(dialect)
         self.numeric = numeric
         self.names = [name for column in columns for name in column]
@@ -89,7 +101,7 @@ class Picker:
         most = min(most, end - p)
         width: cython.int = self.ends.shape[0]
         arrays = (
-            np.empty((width, (end - p + most) * self.most_joined + 1), np.uint8),
+            np.empty((width, (end - p + 10 * most) * self.most_joined + 1), np.uint8),
             np.empty((width, most + 1), np.int64),
             np.empty((2, most), np.int64),
             np.empty(most, np.uint8),
@@ -103,27 +115,39 @@ class Picker:
         column: cython.int
         with cython.nogil:
             while p < end and rows < most:
-                places[0, rows], places[1, rows] = p - first, self.lines + 1
+                self.lines += not self.in_line
+                self.in_line = False
+                places[0, rows], places[1, rows] = p - first, self.lines
                 p = _after_blanks(p)
-                self.lines += 1
                 if p[0] in b"#\n":
-                    p = _end_of_line(p, end) + 1
+                    p = self._pass_over(p, end)
                     continue
                 stop: cython.p_const_uchar = self._read(p)
                 malformed[rows] = stop == cython.NULL
                 if stop == cython.NULL:
                     stop = _end_of_line(p, end)
-                    if _is_message(p):
-                        self.messages += 1
-                        p = stop + 1
+                    if _is_message(read_prefix(cython.address(self.record), p, False)):
+                        p = self._pass_over(p, end)
                         continue
                 for column in range(width):
                     at: cython.longlong = offsets[column, rows]
                     offsets[column, rows + 1] = at + self._copy(column, cython.address(texts[column, at]))
                 rows += 1
-                p = stop + 1
+                self.in_line = stop[0] != ord("\n")
+                p = stop + (not self.in_line)
         columns = [(arrays[0][i, : offsets[i, rows]], arrays[1][i, : rows + 1]) for i in range(width)]
         return p - first, columns, *arrays[2][:, :rows], arrays[3][:rows].view(bool)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _pass_over(self, p: cython.p_const_uchar, end: cython.p_const_uchar) -> cython.p_const_uchar:
+        stop: cython.p_const_uchar = _end_of_line(p, end)
+        self.messages += stop > p
+        if stop > p and self.messages <= 3:
+            with cython.gil:
+                self.passed.append((self.lines, p[: stop - p]))
+        return stop + 1
 
     @cython.cfunc
     @cython.inline
@@ -135,8 +159,10 @@ class Picker:
         for slot in range(record.count):
             record.wanted[slot].form = ABSENT
         if self.dialect == 0:
-            return read_json(record, p)
-        return read_influx(record, p) if self.dialect == 1 else read_pairs(record, p)
+            return read_json(record, p if p[0] == ord("{") else read_prefix(record, p, True))
+        return (
+            read_influx(record, p) if self.dialect == 1 else read_pairs(record, read_prefix(record, p, False))
+        )
 
     @cython.cfunc
     @cython.inline
@@ -157,6 +183,9 @@ class Picker:
                 size += 1
             else:
                 size += copy_plain(field.text, field.size, field.form, out + size)
+                if field.form == STAMP and self.pads_stamps and field.size in (10, 13, 16):
+                    memset(out + size, ord("0"), 19 - field.size)
+                    size += 19 - field.size
         return size
 
 

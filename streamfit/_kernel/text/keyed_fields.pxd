@@ -8,6 +8,7 @@ cdef enum Form:
     INFLUX_ESCAPED
     TRUE_WORD
     FALSE_WORD
+    STAMP
 
 ctypedef struct Wanted:
     const unsigned char* name
@@ -24,6 +25,7 @@ ctypedef struct Record:
     unsigned char path[LONGEST_PATH]
 
 cdef Py_ssize_t copy_plain(const unsigned char* text, Py_ssize_t size, Form form, unsigned char* out) noexcept nogil
+cdef const unsigned char* read_prefix(Record* record, const unsigned char* p, bint has_topic) noexcept nogil
 cdef const unsigned char* read_json(Record* record, const unsigned char* p) noexcept nogil
 cdef const unsigned char* read_influx(Record* record, const unsigned char* p) noexcept nogil
 cdef const unsigned char* read_pairs(Record* record, const unsigned char* p) noexcept nogil

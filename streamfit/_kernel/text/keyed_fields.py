@@ -16,6 +16,7 @@ from cython.cimports.streamfit._kernel.text.keyed_fields import (
     JSON_ESCAPED,
     LONGEST_PATH,
     PLAIN,
+    STAMP,
     TRUE_WORD,
     Form,
     Record,
@@ -30,6 +31,7 @@ for _byte in range(256):
         + 4 * (_byte in b"+-." or bytes([_byte]).isalnum())  # a number or literal
         + 8 * (_byte not in b" ,=\\\r\n")  # a word of line protocol
         + 16 * (_byte not in b" \t,;|\r\n")  # the value of a pair
+        + 32 * (_byte not in b" ,\\\r\n")  # a measurement
     )
 
 
@@ -128,12 +130,17 @@ def _same(one: p_const_uchar, other: p_const_uchar, size: Py_ssize_t) -> cython.
 @cython.nogil
 @cython.exceptval(check=False)
 def _extend(
-    record: cython.pointer[Record], prefix: Py_ssize_t, key: p_const_uchar, size: Py_ssize_t, form: Form
+    record: cython.pointer[Record],
+    prefix: Py_ssize_t,
+    key: p_const_uchar,
+    size: Py_ssize_t,
+    form: Form,
+    is_nested: cython.bint,
 ) -> Py_ssize_t:
     """Puts `key` after the first `prefix` bytes of the path. A path that is too long matches nothing."""
     if prefix + size + 1 >= LONGEST_PATH:
         return LONGEST_PATH
-    if prefix:
+    if is_nested:
         record.path[prefix] = ord(".")
         prefix += 1
     return prefix + copy_plain(key, size, form, record.path + prefix)
@@ -205,8 +212,8 @@ def _json_members(
             place += 1
             name = cython.cast(p_const_uchar, digits)
         nested: cython.bint = p[0] == ord("{") or p[0] == ord("[")
-        if prefix or nested or form != PLAIN:
-            size = _extend(record, prefix, name, size, form)
+        if depth or nested or form != PLAIN:
+            size = _extend(record, prefix, name, size, form, depth > 0)
             name = record.path
         p = _json_members(record, p, size, depth + 1) if nested else _json_scalar(record, p, name, size)
         if p == cython.NULL:
@@ -224,13 +231,51 @@ def _json_members(
 @cython.nogil
 @cython.exceptval(check=False)
 def read_json(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uchar:
+    """In a line that is an array of objects, it stops at the next of them."""
+    if p[0] == ord("[") and _after(p + 1, 1)[0] == ord("{"):
+        p = _after(p + 1, 1)
     if p[0] != ord("{") and p[0] != ord("["):
         return cython.NULL
     p = _json_members(record, p, 0, 0)
     if p == cython.NULL:
         return p
-    p = _after(p + (p[0] == ord(",")), 1)
-    return p if p[0] == ord("\n") else cython.NULL
+    p = _after(p, 1)
+    p = _after(p + (p[0] == ord("]")), 1)
+    goes_on: cython.bint = p[0] == ord(",")
+    p = _after(p + goes_on, 1)
+    return p if p[0] == ord("\n") or (goes_on and p[0] == ord("{")) else cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_prefix(record: cython.pointer[Record], p: p_const_uchar, has_topic: cython.bint) -> p_const_uchar:
+    """Takes the time and the topic that a monitor prints before a payload, and gives where that begins."""
+    timestamp: cython.p_const_char = b"timestamp"
+    topic: cython.p_const_char = b"topic"
+    start: p_const_uchar = p + (p[0] == ord("["))
+    end: p_const_uchar = start
+    colons: cython.int = 0
+    if _is_digit(start[0]):
+        while _is_digit(end[0]) or end[0] in b"-+/.:TZ" or _value_goes_on(end):
+            colons += end[0] == ord(":") and _is_digit(end[1])
+            end += 1
+    rest: p_const_uchar = end + (start > p and end[0] == ord("]"))
+    if (colons or end - start > 8) and (start == p or rest > end) and rest[0] in b" \t":
+        rest = _after(rest, 1)
+        if rest[0] == ord("-") and rest[rest[1] == ord(">")] != ord("\n") and rest[1] in b"> ":
+            rest = _after(rest + 2, 1)
+        if rest[0] != ord("\n"):
+            end -= (end - 1)[0] == ord(":")
+            _offer(record, cython.cast(p_const_uchar, timestamp), 9, start, end - start, PLAIN)
+            p = rest
+    end = p
+    while has_topic and end[0] not in b'{["\n':
+        end += 1
+    if end > p + 1 and end[0] == ord("{") and (end - 1)[0] == ord(" "):
+        _offer(record, cython.cast(p_const_uchar, topic), 5, p, end - 1 - p, PLAIN)
+        return end
+    return p
 
 
 @cython.cfunc
@@ -245,7 +290,7 @@ def _influx_member(record: cython.pointer[Record], p: p_const_uchar, is_field: c
     if p[0] != ord("=") or name_size == 0:
         return cython.NULL
     if form != PLAIN:
-        name_size = _extend(record, 0, name, name_size, form)
+        name_size = _extend(record, 0, name, name_size, form, False)
         name = record.path
     text: p_const_uchar = p + 1
     if is_field and text[0] == ord('"'):
@@ -275,7 +320,7 @@ def read_influx(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uch
     time: cython.p_const_char = b"time"
     form: Form = PLAIN
     start: p_const_uchar = p
-    p = _after_escaped(p, 8, cython.address(form), INFLUX_ESCAPED)
+    p = _after_escaped(p, 32, cython.address(form), INFLUX_ESCAPED)
     _offer(record, cython.cast(p_const_uchar, measurement), 11, start, p - start, form)
     while p != cython.NULL and p[0] == ord(","):
         p = _influx_member(record, p + 1, False)
@@ -289,7 +334,7 @@ def read_influx(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uch
     start = _after(p, 1)
     p = _after(start, 4)
     if p != start:
-        _offer(record, cython.cast(p_const_uchar, time), 4, start, p - start, PLAIN)
+        _offer(record, cython.cast(p_const_uchar, time), 4, start, p - start, STAMP)
     p = _after(p, 1)
     return p if p[0] == ord("\n") else cython.NULL
 
@@ -327,7 +372,13 @@ def read_pairs(record: cython.pointer[Record], p: p_const_uchar) -> p_const_ucha
             while size > 0 and name[size - 1] == ord(" "):
                 size -= 1
             text: p_const_uchar = _after(p + 1, 1)
-            p = _after(text, 16)
+            p = text
+            while _RUNS[p[0]] & 16 and p[0] != ord("="):
+                p += 1
+            if p[0] == ord("=") and (text - 1)[0] == ord(" ") and not _is_digit(text[0]) and p > text:
+                name = text  # what came before was a heading, as in `from host: seq=1`
+                continue
+            p = _after(p, 16)
             while _value_goes_on(p):
                 p = _after(p + 1, 16)
             _offer(record, name, size, text, p - text, PLAIN)
@@ -338,7 +389,7 @@ def read_pairs(record: cython.pointer[Record], p: p_const_uchar) -> p_const_ucha
         if p[0] in b"\t,;|":
             name = p + 1
             may_be_unit = False
-        elif p[0] == ord(" ") and may_be_unit and p[1] not in b" :=":
+        elif p[0] == ord(" ") and may_be_unit and p[1] not in b" :=([":
             name = p + 1
         p += 1
     return p if pairs else cython.NULL

@@ -9,6 +9,7 @@ from cython.cimports.libc.math import fabs, fma
 from cython.cimports.libc.stdio import snprintf
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.streamfit._kernel.text.cell_reader import Reader, Trouble, says_nothing, space_at, strip
+from cython.cimports.streamfit._kernel.text.key_table import KeyTable
 from cython.cimports.streamfit._kernel.text.number_fast import CHUNK, Chunk, Number, Style, read_plain
 from cython.cimports.streamfit._kernel.text.words import (
     double_of,
@@ -22,6 +23,7 @@ from cython.cimports.streamfit._kernel.text.words import (
 
 TENS = cython.declare(cython.double[23], list(map(partial(pow, 10.0), range(23))))
 SIGNS = cython.declare(cython.double[2], [1.0, -1.0])
+TRUTHS = cython.declare(KeyTable, KeyTable([b"false", b"true"]))
 FIVES = cython.declare(word[2 * 581])
 
 
@@ -66,7 +68,9 @@ def _nearest(digits: word, exponent: cython.Py_ssize_t) -> cython.double:
 @cython.final
 @cython.cclass
 class NumberReader(Reader):
-    """`point` is the decimal mark, or 0 where the sample showed none. With `grouped`, the other of point and
+    """`point` is the decimal mark. With `either_point` the other may be one too, unless it could group.
+
+    With `grouped`, the other of point and
     comma is known to separate thousands. A `shift` of 0 or more makes nanoseconds: times 10**shift.
     """
 
@@ -80,6 +84,7 @@ class NumberReader(Reader):
     def __init__(
         self,
         point: cython.uchar,
+        either_point: cython.bint,
         grouped: cython.bint,
         prefix: bytes,
         suffix: bytes,
@@ -96,9 +101,9 @@ class NumberReader(Reader):
         self.style.prefix, self.style.prefix_size = before, len(prefix)
         self.style.suffix, self.style.suffix_size = after, len(suffix)
         self.style.fills, self.style.fill_count = cython.address(fills[0]), fills.shape[0]
-        self.style.point, self.style.allows_negative, self.style.words = point or ord("."), signed, 1
+        self.style.point, self.style.allows_negative, self.style.words = point, signed, 1
         self.style.scale = TENS[shift] if shift >= 0 else 0
-        self.either_point, self.grouped, self.shift, self.largest = not point, grouped, shift, largest
+        self.either_point, self.grouped, self.shift, self.largest = either_point, grouped, shift, largest
         self.lanes = 2 if shift >= 0 else 1
 
     @cython.cfunc
@@ -156,9 +161,14 @@ class NumberReader(Reader):
         self.style.is_padded |= 0 < end - start < size
         if not self._parse(start, end, cython.address(number)):
             strip(cython.address(start), cython.address(end))
-            if says_nothing(start, end) or self.is_fill(start, end):
+            if self.is_fill(start, end):
                 return Trouble.MISSING
-            if not self._parse(start, end, cython.address(number)):
+            if says_nothing(start, end):
+                truth: cython.int = TRUTHS.folded_code(start, end - start) if 3 < end - start < 6 else -1
+                if truth < 0:
+                    return Trouble.MISSING
+                return self._store(Number(truth, 0, True, truth), at, stop)
+            if not self._parse(start, _before_footnote(start, end), cython.address(number)):
                 return Trouble.MALFORMED
         return self._store(number, at, stop)
 
@@ -227,6 +237,8 @@ class NumberReader(Reader):
             start += self.style.prefix_size
             strip(cython.address(start), cython.address(end))
             sign = sign or _sign(cython.address(start))
+        while sign and start < end and start[0] == ord(" "):  # a balance prints the sign apart
+            start += 1
         exponent: cython.Py_ssize_t = 0
         digits_end: cython.p_const_uchar = _exponent(start, end, cython.address(exponent))
         spelled = cython.declare(cython.uchar[832])
@@ -384,6 +396,21 @@ def _exponent(
         first += 1
     exponent[0] *= sign
     return letter
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _before_footnote(start: cython.p_const_uchar, end: cython.p_const_uchar) -> cython.p_const_uchar:
+    """Drops closing stars, hashes and daggers."""
+    while end - start > 1:
+        if (end - 1)[0] in b"*#":
+            end -= 1
+        elif end - start > 3 and memcmp(end - 3, b"\xe2\x80", 2) == 0 and (end - 1)[0] | 1 == 0xA1:
+            end -= 3
+        else:
+            break
+    return end
 
 
 @cython.cfunc

@@ -9,17 +9,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import cython
+import numpy as np
 from cython.cimports.cpython.ref import PyObject
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memchr, memcmp, memcpy, memmove, memset
 from cython.cimports.streamfit._kernel.text.cell_bounds import Splitter, resized
 from cython.cimports.streamfit._kernel.text.cell_reader import Reader, Trouble, says_nothing, strip
 from cython.cimports.streamfit._kernel.text.key_table import KeyTable
-from cython.cimports.streamfit._kernel.text.row_kinds import Kind, Sieve
-from cython.cimports.streamfit._kernel.text.scanner import Wanted
+from cython.cimports.streamfit._kernel.text.row_kinds import Claim, Kind, Sieve
+from cython.cimports.streamfit._kernel.text.scanner import Noted, Wanted
 from cython.cimports.streamfit._kernel.text.time_grammar import is_time_word
 from cython.cimports.streamfit._kernel.text.words import CR, LF, MARGIN, QUOTE, SPACE, is_digit, trim
 
+FIXED = 1 << 30
 BLOCK = cython.declare(cython.Py_ssize_t, 1 << 14)
 
 
@@ -29,11 +31,13 @@ class Scanner:
     """`columns` pairs each reader with the places of its cells, and `groups` gives those of each text.
 
     `tables` numbers the values of each text. The first `keyed` are the row's group, and where they are
-    several, `combined` numbers their combinations.
+    several, `combined` numbers their combinations. Places from `FIXED` on stand for `constants`.
+
+    With `keeps_bad`, bad rows stay in the output for a filter to see, with NaN for what cannot be read.
     """
 
     splitter: Splitter
-    sieve: Sieve
+    sieve = cython.declare(Sieve, visibility="readonly")
     owned: list[Any]
     wanted: cython.pointer[Wanted]
     columns: cython.Py_ssize_t
@@ -47,23 +51,29 @@ class Scanner:
     room: cython.Py_ssize_t
     rows: cython.p_int
     troubles: cython.p_int
+    claims: cython.p_int
     parts: cython.p_int
     joined: Splitter
+    has_odd: cython.bint
+    has_short: cython.bint
 
     pending = cython.declare(cython.Py_ssize_t, visibility="readonly")
     has_rows = cython.declare(cython.bint, visibility="readonly")
     lines = cython.declare(cython.Py_ssize_t, visibility="public")
-    bad = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    last_line = cython.declare(cython.Py_ssize_t, visibility="readonly")
     messages = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    totals = cython.declare(cython.Py_ssize_t, visibility="readonly")
-    # The first bad row, and the first that makes all later ones doubtful: line, trouble, column, text.
-    first_bad = cython.declare(object, visibility="readonly")
-    fatal = cython.declare(object, visibility="readonly")
-    # Set to a list, this receives every bad row, and `scan` gives the line of every good one.
-    rejected = cython.declare(list, visibility="public")
-    first_bad_at: cython.Py_ssize_t
-    has_fatal: cython.bint
-    consumed: cython.Py_ssize_t
+    summaries = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    keeps_bad = cython.declare(cython.bint, visibility="public")
+    numbers_rows = cython.declare(cython.bint, visibility="public")
+    """Whether `scan` gives the line of every row."""
+    arrow = cython.declare(cython.uchar, visibility="public")
+    """If set, the separator that ` -> ` stands for."""
+    notes: cython.p_longlong
+    noted = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    note_room: cython.Py_ssize_t
+    noted_rows: KeyTable
+    names_passed: cython.bint
+    constants: Splitter
     after_cr: cython.bint
 
     def __init__(
@@ -72,13 +82,18 @@ class Scanner:
         columns: Sequence[tuple[Any, Sequence[int]]],
         groups: Sequence[Sequence[int]],
         keyed: int = 0,
+        constants: Sequence[bytes] = (),
     ) -> None:
         self.sieve, self.splitter, self.joined = sieve, sieve.splitter, Splitter(0)
         self.columns, self.groups, self.keyed = len(columns), len(groups), keyed
         self.tables = [KeyTable() for _ in range(self.groups)]
         self.combined = KeyTable()
-        self.first_bad_at = -1
+        self.noted_rows = KeyTable()
+        if constants:
+            self.constants = Splitter(0, False)
+            self.constants.table(b"\0".join(constants) + b"\n", 0, "latin-1")
         self.owned = []
+        (self.splitter.text - 2)[0] = SPACE  # nothing is known of the line before the first
         size: cython.size_t = (self.columns + self.groups + 1) * cython.sizeof(Wanted)
         self.wanted = cython.cast(cython.pointer[Wanted], resized(cython.NULL, size))
         for place, (handler, cells) in enumerate([*columns, *zip(self.tables, groups, strict=False)]):
@@ -91,6 +106,21 @@ class Scanner:
     def __dealloc__(self) -> None:
         free(self.wanted)
         free(self.rows)
+        free(self.notes)
+
+    def take_notes(self) -> tuple[Any, KeyTable]:
+        """The rows that are bad, claim to be totals or are the first passed over, in their order.
+
+        For each: its line, its place in the output or -1, what is `Noted`, the column or claim, and the code
+        of its text in the table.
+        """
+        notes = np.empty((self.noted + 1, 5), np.int64)
+        view: cython.longlong[:, ::1] = notes
+        if self.noted:
+            memcpy(cython.address(view[0, 0]), self.notes, 40 * self.noted)
+        texts, self.noted_rows = self.noted_rows, KeyTable()
+        count, self.noted = self.noted, 0
+        return notes[np.argsort(notes[:count, 0], kind="stable")], texts
 
     def scan(
         self,
@@ -140,6 +170,11 @@ class Scanner:
         size = min(size, max(BLOCK, self.pending))
         self.splitter.reserve(self.pending + size)
         memcpy(self.splitter.text + self.pending, data, size)
+        text: cython.p_uchar = self.splitter.text
+        at: cython.Py_ssize_t
+        for at in range(max(self.pending - 3, 0), self.pending + size - 3 if self.arrow else 0):
+            if text[at + 2] == ord(">") and memcmp(text + at, b" -> ", 4) == 0:
+                text[at + 1], text[at + 2] = SPACE, self.arrow
         self.pending += size
         # A long row that trickles in is not split again until something could end it.
         if self.splitter.in_quote:
@@ -158,15 +193,19 @@ class Scanner:
         rows: cython.Py_ssize_t = min(self.splitter.rows, stop - at)
         if rows > self.room:
             self.room = 2 * rows
-            self.rows = cython.cast(cython.p_int, resized(self.rows, 4 * (self.room * (2 + self.groups) + 4)))
-            self.troubles, self.parts = self.rows + self.room, self.rows + 2 * self.room
+            self.rows = cython.cast(cython.p_int, resized(self.rows, 4 * (self.room * (3 + self.groups) + 4)))
+            self.troubles, self.claims = self.rows + self.room, self.rows + 2 * self.room
+            self.parts = self.rows + 3 * self.room
 
+        self.names_passed = self.messages + self.summaries < 3
         count: cython.Py_ssize_t = self._sieve(rows)
         if count:
             count = self._convert(count, at)
         row: cython.Py_ssize_t
         kept: cython.Py_ssize_t = 0
-        if self.rejected is not None:
+        if count:
+            self.last_line = self._line_of(self.rows[count - 1])
+        if self.numbers_rows:
             for row in range(rows):
                 if kept < count and self.rows[kept] == self.splitter.row_marks[row]:
                     lines[kept] = self.lines + row + 1
@@ -177,9 +216,8 @@ class Scanner:
         self._intern(count, codes)  # last, since it rewrites cells in place
         self.after_cr = end == self.pending and self.splitter.text[end - 1] == CR
         self.has_rows = rows < self.splitter.rows
-        self.consumed += end
         self.pending -= end
-        memmove(self.splitter.text, self.splitter.text + end, self.pending)
+        memmove(self.splitter.text - 3, self.splitter.text + end - 3, self.pending + 3)  # shows an empty line
         return count
 
     @cython.cfunc
@@ -189,29 +227,43 @@ class Scanner:
         """Lists the first mark of each row that looks like a reading."""
         count: cython.Py_ssize_t = 0
         row: cython.Py_ssize_t = 0
+        self.has_odd = self.has_short = False
+        if rows:
+            memset(self.troubles, 0, 4 * rows)
         while row < rows:
             usual: cython.Py_ssize_t = self.sieve.take_usual(row, rows, self.rows + count)
             count += usual
             row += usual
-            if row < rows:
-                first: cython.int = self.splitter.row_marks[row]
-                if self._keeps(self.sieve.judge(row), first, self.splitter.cell_count(row)):
-                    self.rows[count] = first
-                    count += 1
-                row += 1
+            if row == rows:
+                break
+            first: cython.int = self.splitter.row_marks[row]
+            kind: cython.int = self.sieve.judge(row)
+            is_held: cython.bint = kind == Kind.MISCOUNTED and self.keeps_bad
+            if is_held or self._keeps(kind, first):
+                if not self.has_odd and (is_held or self.sieve.claim):
+                    self.has_odd = True
+                    memset(self.claims, 0, 4 * rows)
+                self.rows[count], self.claims[count] = first, self.sieve.claim
+                self.troubles[count] = is_held * Trouble.CELL_COUNT << 16
+                self.has_short |= is_held and self.splitter.cell_count(row) < self.sieve.width
+                count += 1
+            row += 1
         return count
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def _keeps(self, kind: cython.int, first: cython.int, cells: cython.Py_ssize_t) -> cython.bint:
-        """Counts a row that is no reading."""
-        self.messages += kind == Kind.MESSAGE
-        self.totals += kind == Kind.TOTALS
-        if kind == Kind.MISCOUNTED:
-            self._reject(first, cells, Trouble.CELL_COUNT, -1)
-        elif kind == Kind.MOVED_HEADER:
-            self._reject(first, cells, Trouble.OTHER_HEADER, -1)
+    def _keeps(self, kind: cython.int, first: cython.int) -> cython.bint:
+        """Accounts for a row that is no reading."""
+        if Kind.COMMENT <= kind <= Kind.SUMMARY:
+            self.summaries += kind == Kind.SUMMARY
+            self.messages += kind != Kind.SUMMARY
+            if self.names_passed:
+                self._note(first, -1, Noted.PASSED + kind, 0)
+        elif kind == Kind.OTHER_TABLE:
+            self._note(first, -1, Trouble.OTHER_HEADER, 0)
+        elif kind > Kind.SUMMARY:
+            self._note(first, -1, Trouble.CELL_COUNT if kind == Kind.MISCOUNTED else Trouble.NAMES, 0)
         return kind == Kind.READING
 
     @cython.cfunc
@@ -221,25 +273,29 @@ class Scanner:
         """Reads the wanted cells, and then closes up over the rows that turn out to be no readings."""
         troubled: cython.Py_ssize_t = 0
         place: cython.Py_ssize_t
-        memset(self.troubles, 0, 4 * count)
         for place in range(self.columns):
             wanted: Wanted = self.wanted[place]
             text: cython.p_uchar = self.splitter.text
-            marks: cython.p_int = self.splitter.marks + wanted.cells[0]
+            marks: cython.p_int = self.splitter.marks
             rows: cython.p_int = self.rows
-            if wanted.count > 1:
+            if self._needs_copy(wanted):
                 self._join(wanted, count, cython.cast(Reader, wanted.handler).reads_times)
                 text, marks, rows = self.joined.text, self.joined.marks, self.joined.row_marks
+            else:
+                marks += wanted.cells[0]
             troubled += cython.cast(Reader, wanted.handler).read(text, marks, rows, count, at, self.troubles)
-        if not troubled:
+        if not (troubled or self.has_odd):
             return count
 
         kept: cython.Py_ssize_t = 0
         row: cython.Py_ssize_t
         lane: cython.Py_ssize_t
         for row in range(count):
-            if self.troubles[row] and not self._keeps_troubled(row, at + row):
+            claim: cython.int = self.claims[row] if self.has_odd else 0
+            if self.troubles[row] and not self._keeps_troubled(row, claim, at + row, at + kept):
                 continue
+            if claim and self.troubles[row] >> 16 <= Trouble.MISSING:
+                self._note(self.rows[row], at + kept, Noted.CLAIMED, claim & 0xFFFF)
             if kept < row:
                 self.rows[kept] = self.rows[row]
                 for place in range(self.columns):
@@ -254,71 +310,111 @@ class Scanner:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def _keeps_troubled(self, row: cython.Py_ssize_t, at: cython.Py_ssize_t) -> cython.bint:
+    def _keeps_troubled(
+        self, row: cython.Py_ssize_t, claim: cython.int, at: cython.Py_ssize_t, bound_for: cython.Py_ssize_t
+    ) -> cython.bint:
         trouble: cython.int = self.troubles[row] >> 16
         first: cython.int = self.rows[row]
+        if claim & Claim.IN_WANTED_CELL:
+            return self._keeps(Kind.SUMMARY, first)
         gave_number: cython.bint = trouble > Trouble.MALFORMED
         place: cython.Py_ssize_t
         for place in range(self.columns):
             value: cython.double = cython.cast(Reader, self.wanted[place].handler).values[at]
-            gave_number |= value == value
+            gave_number |= value == value and self.wanted[place].cells[0] < 1 << 30
         if trouble == Trouble.MISSING and gave_number:
             return True
 
         marks: cython.p_int = self.splitter.marks + first
-        cells: cython.Py_ssize_t = 1
-        while not self.splitter.flags[marks[cells]] & 2:
-            cells += 1
+        cells: cython.Py_ssize_t = self._cells_of(first)
         if self.sieve.repeats_preamble(marks, cells):
+            return self._keeps(Kind.HEADER, first)
+        if trouble == Trouble.MALFORMED and self.sieve.opens_with_hash(marks) and not self.sieve.hashed:
+            return self._keeps(Kind.COMMENT, first)
+        if not (gave_number or self._keeps(self.sieve.judge_unread(marks, cells, Kind.READING), first)):
             return False
-        if not gave_number:
-            kind: cython.int = self.sieve.judge_unread(marks, cells, Kind.READING)
-            if not self._keeps(kind, first, cells):
-                return False
-        if trouble != Trouble.MISSING:
-            self._reject(first, cells, trouble, self.troubles[row] & 0xFFFF)
-        return trouble == Trouble.MISSING
+        if trouble == Trouble.MISSING:
+            return True
+        self._note(first, bound_for if self.keeps_bad else -1, trouble, self.troubles[row] & 0xFFFF)
+        return self.keeps_bad
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _cells_of(self, first: cython.int) -> cython.Py_ssize_t:
+        cells: cython.Py_ssize_t = 1
+        while not self.splitter.flags[self.splitter.marks[first + cells]] & 2:
+            cells += 1
+        return cells
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _line_of(self, first: cython.int) -> cython.Py_ssize_t:
+        if self.splitter.hides_lines:
+            return self.lines + self.splitter.lines_before(self.splitter.marks[first] + 1) + 1
+        low: cython.Py_ssize_t = 0
+        high: cython.Py_ssize_t = self.splitter.rows
+        while high - low > 1:
+            middle: cython.Py_ssize_t = (low + high) >> 1
+            if self.splitter.row_marks[middle] <= first:
+                low = middle
+            else:
+                high = middle
+        return self.lines + low + 1
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
-    def _reject(
-        self, first: cython.int, cells: cython.Py_ssize_t, trouble: cython.int, place: cython.int
+    def _note(
+        self, first: cython.int, row: cython.Py_ssize_t, what: cython.int, detail: cython.int
     ) -> cython.int:
-        marks: cython.p_int = self.splitter.marks + first
-        start: cython.Py_ssize_t = marks[0] + 1
-        earliest: cython.bint = self.first_bad_at < 0 or self.consumed + start < self.first_bad_at
-        fatal: cython.bint = trouble >= Trouble.MIDNIGHT and not self.has_fatal
-        self.bad += 1
-        if earliest or fatal or self.rejected is not None:
-            line: cython.Py_ssize_t = self.lines + self.splitter.lines_before(start) + 1
-            with cython.gil:
-                text: bytes = self.splitter.text[start : marks[cells] + 1]
-                if self.rejected is not None:
-                    self.rejected.append((line, trouble, place, text))
-                if earliest:
-                    self.first_bad, self.first_bad_at = (line, trouble, place, text), self.consumed + start
-                if fatal:
-                    self.fatal, self.has_fatal = (line, trouble, place, text), True
+        if self.noted == self.note_room:
+            self.notes = cython.cast(cython.p_longlong, resized(self.notes, 40 * (2 * self.noted + 16)))
+            self.note_room = 2 * self.noted + 16
+        start: cython.Py_ssize_t = self.splitter.marks[first] + 1
+        size: cython.Py_ssize_t = self.splitter.marks[first + self._cells_of(first)] + 1 - start
+        note: cython.p_longlong = self.notes + 5 * self.noted
+        note[0], note[1], note[2], note[3] = self._line_of(first), row, what, detail
+        note[4] = self.noted_rows.code(self.splitter.text + start, size, True)
+        self.noted += 1
         return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _needs_copy(self, wanted: Wanted) -> cython.bint:
+        return wanted.count > 1 or self.has_short or wanted.cells[0] >= 1 << 30
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
     def _join(self, wanted: Wanted, count: cython.Py_ssize_t, is_time: cython.bint) -> cython.int:
         """Copies each row's cells, with spaces between, into `joined`. A time that lacks one is empty."""
-        self.joined.reserve(wanted.count * (self.pending + count))
+        fixed: cython.Py_ssize_t = 0
+        if self.constants is not None:
+            fixed = self.constants.marks[self.constants.row_marks[1]]
+        self.joined.reserve(wanted.count * (self.pending + count * (1 + fixed)))
         text: cython.p_uchar = self.joined.text
         size: cython.Py_ssize_t = 0
         row: cython.Py_ssize_t
         cell: cython.Py_ssize_t
         self.joined.marks[0] = -1
         for row in range(count):
+            cells: cython.Py_ssize_t = self._cells_of(self.rows[row]) if self.has_short else 1 << 30
             for cell in range(wanted.count):
-                marks: cython.p_int = self.splitter.marks + self.rows[row] + wanted.cells[cell]
-                start: cython.p_const_uchar = self.splitter.text + marks[0] + 1
-                end: cython.p_const_uchar = self.splitter.text + marks[1]
-                trim(cython.address(start), cython.address(end))
+                place: cython.Py_ssize_t = wanted.cells[cell]
+                start: cython.p_const_uchar = self.splitter.text
+                end: cython.p_const_uchar = start
+                if place >= 1 << 30:
+                    start = self.constants.text + self.constants.marks[place - (1 << 30)] + 1
+                    end = self.constants.text + self.constants.marks[place - (1 << 30) + 1]
+                elif place < cells:
+                    start += self.splitter.marks[self.rows[row] + place] + 1
+                    end += self.splitter.marks[self.rows[row] + place + 1]
+                if wanted.count > 1:
+                    trim(cython.address(start), cython.address(end))
                 if is_time and not (start < end and is_digit(start[0])):
                     strip(cython.address(start), cython.address(end))
                     if says_nothing(start, end) and not is_time_word(start, end - start):
@@ -347,11 +443,13 @@ class Scanner:
         for group in range(self.groups):
             wanted: Wanted = self.wanted[self.columns + group]
             text: cython.p_uchar = self.splitter.text
-            marks: cython.p_int = self.splitter.marks + wanted.cells[0]
+            marks: cython.p_int = self.splitter.marks
             rows: cython.p_int = self.rows
-            if wanted.count > 1:
+            if self._needs_copy(wanted):
                 self._join(wanted, count, False)
                 text, marks, rows = self.joined.text, self.joined.marks, self.joined.row_marks
+            else:
+                marks += wanted.cells[0]
             target: cython.p_int = codes + max(group + 1 - self.keyed, 0) * self.code_stride
             step: cython.Py_ssize_t = 1
             if 1 < self.keyed > group:

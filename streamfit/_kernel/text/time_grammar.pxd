@@ -10,12 +10,22 @@ cpdef enum Order:
     YMD
     ORDINAL
 
+# How to read what is spelled in digits and spaces alone. Bits.
+cpdef enum Bare:
+    DATES = 1
+    MONTHS = 2       # 202407
+    MILLISECONDS = 4  # a last number after the seconds
+    HHMMSS = 8
+    HHMM = 16
+    MINUTES = 32     # 01:30 is minutes and seconds
+
 # How to read every time that is spelled alike. A place is that of a field's last digit, from 1; 0 is none.
 cdef struct Shape:
     unsigned char trouble
     unsigned char century, year, month, day, day_hundreds
     unsigned char hour, long_hour, hour_hundreds, minute, second
-    unsigned char fraction, fraction_size
+    unsigned char fraction, fraction_size, fraction_lacks
+    unsigned char quarter, week, weekday
     unsigned char offset_hour, offset_minute
     unsigned char named_month, meridiem, has_zone
     signed char offset_sign
@@ -34,5 +44,5 @@ cdef struct Known:
     word clock[4]
     word limits[4]
 
-cdef int find_shape(const unsigned char* text, int size, int order, bint bare, Shape* shape) except -1 nogil
+cdef int find_shape(const unsigned char* text, int size, int order, int bare, Shape* shape) except -1 nogil
 cdef bint is_time_word(const unsigned char* text, int size) except -1 nogil

@@ -4,7 +4,7 @@ import cython
 from cython.cimports.libc.string import memset
 from cython.cimports.streamfit._kernel.text.cell_reader import Trouble, space_at
 from cython.cimports.streamfit._kernel.text.key_table import KeyTable
-from cython.cimports.streamfit._kernel.text.time_grammar import LONGEST_TIME, Order, Part, Shape
+from cython.cimports.streamfit._kernel.text.time_grammar import LONGEST_TIME, Bare, Order, Part, Shape
 from cython.cimports.streamfit._kernel.text.words import SPACE, is_digit, is_letter
 
 _MONTHS = (
@@ -57,16 +57,19 @@ def find_shape(
     text: cython.p_const_uchar,
     size: cython.int,
     order: cython.int,
-    bare: cython.bint,
+    bare: cython.int,
     shape: cython.pointer[Shape],
 ) -> cython.int:
-    """Fills `shape` and gives its trouble. With `bare`, digits alone such as 20240131 may be a date."""
+    """Fills `shape` and gives its trouble. `bare` says what digits alone, such as 20240131, may be."""
     parts = cython.declare(Part[40])
     memset(shape, 0, cython.sizeof(Shape))
     shape.trouble = Trouble.MALFORMED
     count: cython.int = _find_parts(text, size, parts, shape) if size <= LONGEST_TIME else 0
-    if not count or (count == 1 and parts[0].size == size and not bare):
+    if not count or (count == 1 and parts[0].size == size and not bare & ~Bare.MINUTES):
         return Trouble.MALFORMED
+    if _period(parts, count, bare, shape) or _digits_of_clock(parts, count, bare, shape):
+        shape.trouble = Trouble.FINE
+        return Trouble.FINE
 
     date = cython.declare(Part[3])
     dated: cython.int = 0
@@ -74,8 +77,10 @@ def find_shape(
     i: cython.int = 0
     while i < count:
         part: Part = parts[i]
+        if part.mark in b"qw":
+            return Trouble.MALFORMED
         colon_follows: cython.bint = i + 1 < count and parts[i + 1].mark == ord(":")
-        if not dated and (part.size in (8, 12, 14) or (bare and part.size == 10)):
+        if not dated and (part.size in (8, 12, 14) or (bare & Bare.DATES and part.size == 10)):
             date[0] = Part(part.place - part.size + 4, 4, 0)
             date[1] = Part(date[0].place + 2, 2, 0)
             date[2] = Part(date[0].place + 4, 2, 0)
@@ -88,6 +93,10 @@ def find_shape(
             i += _clock(parts + i, count - i, dated == wanted, shape)
             if not shape.hour:
                 return Trouble.MALFORMED
+        elif bare & Bare.MILLISECONDS and shape.second and not shape.fraction_size and 0 < part.size <= 3:
+            shape.fraction, shape.fraction_size = part.place - part.size, part.size
+            shape.fraction_lacks = 3 - part.size
+            i += 1
         elif dated < wanted:
             date[dated] = part
             dated += 1
@@ -98,9 +107,11 @@ def find_shape(
             return Trouble.MALFORMED
     if dated:
         if not shape.hour_hundreds and (dated == wanted or not shape.hour):
-            shape.trouble = _date(date, dated, order, bare, shape)
+            shape.trouble = _date(date, dated, order, bare & Bare.DATES, shape)
     elif shape.minute and not shape.offset_sign:
         shape.trouble = Trouble.FINE
+        if bare & Bare.MINUTES and not (shape.second or shape.hour_hundreds):
+            shape.second, shape.minute, shape.hour = shape.minute, shape.hour, 0
     if shape.meridiem and not shape.hour:
         shape.trouble = Trouble.MALFORMED
     return shape.trouble
@@ -134,6 +145,9 @@ def _find_parts(
         elif is_letter(byte):
             while at < size and is_letter(text[at]):
                 at += 1
+            if at - first == 1 and byte | SPACE in b"qw" and at < size and is_digit(text[at]):
+                mark = byte | SPACE
+                continue
             code: cython.int = WORDS.folded_code(text + first, at - first)
             if code < 0:
                 return 0
@@ -151,11 +165,63 @@ def _find_parts(
                 count += 1
         elif byte == ord("(") and shape.has_zone and text[size - 1] == ord(")"):
             break  # JavaScript spells the zone out after its offset
+        elif byte == ord("[") and count > 3 and text[size - 1] == ord("]") and not is_digit(text[at]):
+            # So does RFC 9557. Without an offset the name would have to be looked up.
+            return (
+                count
+                if shape.has_zone or parts[count - 1].mark in b"+-" or parts[count - 2].mark in b"+-"
+                else 0
+            )
         elif byte in b"-/.:,+_[]'":
             mark = byte
         else:
             return 0
     return 0 if mark in b"-/:+" else count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _period(
+    parts: cython.pointer[Part], count: cython.int, bare: cython.int, shape: cython.pointer[Shape]
+) -> cython.bint:
+    """Takes 202407, 2024-Q3, Q3 2024, 2024-W27 or 2024-W27-1."""
+    year: Part = parts[count > 1 and parts[0].mark == ord("q")]
+    other: Part = parts[count > 1 and parts[0].mark != ord("q")]
+    if bare & Bare.MONTHS and count == 1 and year.size == 6:
+        shape.month, year.place = year.place, year.place - 2
+    elif year.size != 4:
+        return False
+    elif count == 2 and other.mark == ord("q") and other.size == 1:
+        shape.quarter = other.place
+    elif other.mark == ord("w") and other.size == 2 and (count == 2 or (count == 3 and parts[2].size == 1)):
+        shape.week, shape.weekday = other.place, parts[2].place if count == 3 else 0
+    else:
+        return False
+    shape.century, shape.year = year.place - 2, year.place
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _digits_of_clock(
+    parts: cython.pointer[Part], count: cython.int, bare: cython.int, shape: cython.pointer[Shape]
+) -> cython.bint:
+    """Takes a time of day without colons, which may have lost its leading zeros."""
+    has_seconds: cython.bint = bare & Bare.HHMMSS != 0
+    first: cython.int = parts[0].place - parts[0].size
+    if not (bare & (Bare.HHMMSS | Bare.HHMM) and 0 < parts[0].size <= 4 + 2 * has_seconds):
+        return False
+    if count > 1:
+        if not (has_seconds and count == 2 and parts[1].mark in b".," and parts[1].size):
+            return False
+        shape.fraction, shape.fraction_size = parts[1].place - parts[1].size, min(parts[1].size, 9)
+    minute: cython.int = parts[0].place - 2 * has_seconds
+    shape.second = parts[0].place * has_seconds
+    shape.minute = minute if minute > first else 0
+    shape.hour = minute - 2 if minute - 2 > first else 0
+    return True
 
 
 @cython.cfunc

@@ -4,7 +4,7 @@ The grammar runs once for each spelling. A cell with its digits blanked out is t
 every spelling is read at the same speed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import cython
 from cython.cimports.libc.math import NAN, fma
@@ -12,12 +12,14 @@ from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.streamfit._kernel.text.cell_bounds import resized
 from cython.cimports.streamfit._kernel.text.cell_reader import Reader, Trouble, says_nothing, strip
+from cython.cimports.streamfit._kernel.text.key_table import KeyTable
 from cython.cimports.streamfit._kernel.text.time_grammar import LONGEST_TIME, Known, Shape, find_shape
 from cython.cimports.streamfit._kernel.text.words import (
     GOLDEN,
     ONES,
     eight_digits,
     is_digit,
+    is_letter,
     load,
     load_first,
     trim,
@@ -60,7 +62,11 @@ def _seconds(shape: cython.pointer[Shape], pairs: cython.p_const_uchar) -> cytho
     year += 100 * century
     month: cython.uint = pairs[shape.month] + shape.named_month
     day: cython.int = pairs[shape.day] if shape.day else 1
-    if unlikely(not (shape.month or shape.named_month)):
+    if unlikely(shape.quarter or shape.week):
+        month, day = 3 * pairs[shape.quarter] - 2 if shape.quarter else 1, 1
+        if month - 1 > 11:
+            return NAN
+    elif unlikely(not (shape.month or shape.named_month)):
         month, day = 1, day + 100 * pairs[shape.day_hundreds]
         if day > 365 + leap:
             return NAN
@@ -71,6 +77,13 @@ def _seconds(shape: cython.pointer[Shape], pairs: cython.p_const_uchar) -> cytho
     year -= 1
     days: cython.int = 365 * year + year // 4 - year // 100 + year // 400 - 719163
     days += DAYS_BEFORE[month] + (leap & (month > 2)) + day
+    if unlikely(shape.week):
+        weekday: cython.int = pairs[shape.weekday] if shape.weekday else 1
+        # A week belongs to the year of its Thursday, and 1970 began on one.
+        thursday: cython.int = (7_000_000 - days) % 7 + 7 * (pairs[shape.week] - 1)
+        if not (0 <= thursday < 365 + leap and 1 <= weekday <= 7):
+            return NAN
+        days += thursday + weekday - 4
     return cython.cast(cython.longlong, days) * 86400 + (hour * 3600 + minute * 60 + second)
 
 
@@ -126,10 +139,19 @@ def _mask_clock(known: cython.pointer[Known], text: cython.p_const_uchar) -> cyt
 @cython.final
 @cython.cclass
 class TimeReader(Reader):
-    """Reads dates or, if not `dated`, times of day. With `zones` it fills the third lane."""
+    """Reads dates or, if not `dated`, times of day. With `zones` it fills the third lane.
+
+    `letters` has the minutes east of UTC for each abbreviation of the local zone. With `wraps`, a time of day
+    that passes midnight counts on.
+    """
 
     order: cython.int
-    bare: cython.bint
+    bare: cython.int
+    letters: KeyTable
+    offsets: cython.int[16]
+    wraps = cython.declare(cython.bint, visibility="public")
+    days: cython.int
+    was_short: cython.bint
     dated: cython.bint
     known: cython.pointer[Known]
     previous: cython.double
@@ -141,14 +163,18 @@ class TimeReader(Reader):
     def __init__(
         self,
         order: cython.int,
-        bare: cython.bint,
+        bare: cython.int,
         dated: cython.bint,
         zones: cython.bint,
         fill_texts: Iterable[bytes],
+        letters: Mapping[bytes, int],
     ) -> None:
         Reader.__init__(self, fill_texts)
         self.order, self.bare, self.dated = order, bare, dated
         self.reads_times = True
+        self.letters = KeyTable(list(letters)[:16])
+        for place, minutes in enumerate(list(letters.values())[:16]):
+            self.offsets[place] = minutes
         self.lanes = 3 if zones else 2
         self.previous = NAN
         self.known = cython.cast(cython.pointer[Known], resized(cython.NULL, 256 * cython.sizeof(Known)))
@@ -226,9 +252,7 @@ class TimeReader(Reader):
         if unlikely(differs != 0):
             memcpy(known.spelling, spelling, 8 * words)
             known.size = size
-            if find_shape(start, size, self.order, self.bare, shape) != Trouble.MALFORMED:
-                if (shape.year > 0) != self.dated:
-                    shape.trouble = Trouble.MALFORMED
+            self._learn(start, size, shape)
             _mask_clock(known, start)
         if unlikely(shape.trouble):
             return shape.trouble
@@ -236,20 +260,46 @@ class TimeReader(Reader):
         seconds: cython.double = _seconds(shape, cython.cast(cython.p_uchar, pairs) + 7)
         if unlikely(seconds != seconds):
             return Trouble.MALFORMED
-        self._store(seconds, start, shape, at)
+        trouble: cython.int = Trouble.FINE if self.dated else self._follow(seconds, shape)
+        self._store(seconds + 86400.0 * self.days, start, shape, at)
         if known.limits[0] and self.dated:
             for i in range(4):
                 self.day[i] = load(start + 8 * i) & ~(known.clock[i] & ONES * 15)
             since_midnight: cython.int = _time_of_day(shape, start)
             if since_midnight >= 0:
                 self.latest, self.midnight = known, seconds - since_midnight
-        if not self.dated:
-            step: cython.double = seconds - self.previous
-            within_a_day: cython.bint = max(seconds, self.previous) <= 86400
-            self.previous = seconds
-            if within_a_day and (step < -12 * 3600 or step > 20 * 3600):
-                return Trouble.MIDNIGHT
-        return Trouble.FINE
+        return trouble
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def _learn(
+        self, start: cython.p_const_uchar, size: cython.Py_ssize_t, shape: cython.pointer[Shape]
+    ) -> cython.int:
+        word_start: cython.Py_ssize_t = size
+        while word_start and is_letter(start[word_start - 1]):
+            word_start -= 1
+        zone: cython.int = self.letters.folded_code(start + word_start, size - word_start)
+        find_shape(start, size if zone < 0 else word_start, self.order, self.bare, shape)
+        if (shape.year > 0) != self.dated:
+            shape.trouble = Trouble.MALFORMED
+        if zone >= 0 and not shape.offset_sign:
+            shape.has_zone, shape.named_offset = True, self.offsets[zone]
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _follow(self, seconds: cython.double, shape: cython.pointer[Shape]) -> cython.int:
+        """Notices a time of day that passes midnight, and a stopwatch whose 59:59 turns out to be minutes."""
+        step: cython.double = seconds - self.previous
+        within_a_day: cython.bint = max(seconds, self.previous) <= 86400
+        grew: cython.bint = self.was_short and shape.second and not within_a_day and step < 0
+        self.previous, self.was_short = seconds, not shape.second
+        if within_a_day and (step < -12 * 3600 or step > (12 if self.wraps and self.days else 20) * 3600):
+            self.days += (1 if step < 0 else -1) * self.wraps
+            return Trouble.FINE if self.wraps else Trouble.MIDNIGHT
+        return Trouble.MIDNIGHT if grew else Trouble.FINE
 
     @cython.cfunc
     @cython.inline
@@ -288,6 +338,8 @@ class TimeReader(Reader):
             fraction: cython.p_const_uchar = start + shape.fraction
             nanoseconds = 10 * eight_digits(load_first(fraction, shape.fraction_size) & ONES * 15)
             nanoseconds += fraction[8] & 15 if shape.fraction_size > 8 else 0
+            if unlikely(shape.fraction_lacks):
+                nanoseconds //= 10 if shape.fraction_lacks == 1 else 100
         high: cython.double = fma(seconds, 1e9, nanoseconds)
         self.values[at] = high
         self.values[self.stride + at] = fma(seconds, 1e9, -high) + nanoseconds

@@ -70,6 +70,11 @@ class HeaderFinder:
         for cells in zip(*(row.cells for row in reversed(self.body)), strict=True):
             votes = Counter(_kind_meant(cell) for cell in cells if not PLACEHOLDER.fullmatch(cell))
             self.kinds.append(votes.most_common(1)[0][0] if votes else "")
+        self._labels = {
+            cell for row in self.body[len(self.body) // 2 :][:1] for cell in row.cells if cell.endswith(":")
+        }
+        if len(self.body) < 3 or sum(bool(self._labels.intersection(row.cells)) for row in self.body) < 3:
+            self._labels = set()
         solid = (index for index, row in enumerate(self._rows) if self._is_solid(row) or row is self.body[-1])
         self.solid = next(solid) if self.body else 0
 
@@ -78,12 +83,44 @@ class HeaderFinder:
         pairs = zip(row.cells, self.kinds, strict=False)
         return [(cell, kind) for cell, kind in pairs if kind in VALUES and not PLACEHOLDER.fullmatch(cell)]
 
+    def _is_detail(self, row: Row) -> bool:
+        """Whether a row is like `Serial: 12`, and the readings are not."""
+        return any(cell.endswith(":") and cell not in self._labels for cell in row.cells)
+
+    def end_of_earlier_table(self) -> int:
+        """Where readings of another width end, if they come first and begin with the same kinds of cells.
+
+        They are the table then: a log that gains a column must not lose what came before. Else 0.
+        """
+        rows = self._rows[: self.solid]
+        alike = [
+            index
+            for index, row in enumerate(rows)
+            if len(row.cells) != self.width and self._begins_alike(row)
+        ]
+        if not alike:
+            return 0
+        # Two rows of numbers above a header may as well be details of the export, unless it is theirs too.
+        names = [
+            {fold(cell) for cell in row.cells} for row in rows if row.filled > 1 and not count_values(row)
+        ]
+        is_shared = any(len(one & other - {""}) > 1 for one, other in itertools.pairwise(names))
+        has_header = any(not count_values(row) and self._could_be_header(row) for row in rows[alike[-1] :])
+        return alike[-1] + 1 if len(alike) > 2 or is_shared or not has_header else 0
+
+    def _begins_alike(self, row: Row) -> bool:
+        pairs = [
+            (kind_of(cell), kind) for cell, kind in zip(row.cells, self.kinds, strict=False) if cell and kind
+        ]
+        is_alike = all(own == kind for own, kind in pairs) and sum(kind in VALUES for _, kind in pairs) > 1
+        return is_alike and not (row.is_comment or self._is_detail(row) or _numbers_the_columns(row))
+
     def _is_solid(self, row: Row) -> bool:
         """Whether a row is a reading beyond doubt."""
         if not row.filled <= self.width <= len(row.cells) or row.is_prose or _numbers_the_columns(row):
             return False
         values = self._values_in(row)
-        labelled = any(cell.endswith(":") for cell in row.cells)
+        labelled = self._is_detail(row)
         return bool(values) and not labelled and all(kind_of(cell) == kind for cell, kind in values)
 
     def _is_damaged_reading(self, row: Row) -> bool:
@@ -93,7 +130,7 @@ class HeaderFinder:
         values = self._values_in(row)
         if not values:
             return "text" not in self.kinds and any(map(str.isalpha, "".join(row.cells)))
-        labelled = any(cell.endswith(":") for cell in row.cells)
+        labelled = self._is_detail(row)
         opens_well = kind_of(row.cells[0]) == self.kinds[0] in VALUES
         return not labelled and (opens_well or all(_kind_meant(cell) in VALUES for cell, _ in values))
 
@@ -137,7 +174,7 @@ class HeaderFinder:
             mentioned = any(name.split("+")[0] in words for name in wanted)
             # Names may be numbers, such as years, and then the header passes for the first reading.
             is_reading = index > self.solid and self._is_solid(row)
-            if mentioned and not is_reading and (columns := self.columns_under(row)):
+            if mentioned and not is_reading and (columns := self.columns_under(row, wanted)):
                 names = {fold(name) for name in columns.names}
                 found = sum(name in names or set(name.split("+")) <= names for name in wanted)
                 if found and found >= most:
@@ -168,8 +205,42 @@ class HeaderFinder:
             first += 1
         return first
 
-    def columns_under(self, row: Row) -> Columns | None:
-        """The columns that a line names, if it fits the readings as their header."""
+    def unnamed_columns(self) -> Columns:
+        places = self._joined_places(signs_only=True)[: max(row.filled for row in self.body)]
+        return Columns([""] * len(places), places)
+
+    def columns_under(self, row: Row, wanted: Sequence[str] = (), is_given: bool = False) -> Columns | None:
+        """The columns that a line names, if it fits the readings as their header.
+
+        With a `wanted` name it may have more or fewer than the rows have cells, counted from the left.
+        """
+        if columns := self._fitting_columns(row):
+            return columns
+        if not is_given:
+            names = [fold(cell) for cell in row.cells[: row.filled]]
+            if (
+                len(names) < 2
+                or count_values(row)
+                or not set(wanted) & set(names)
+                or self._may_be_shifted(names)
+            ):
+                return None
+        return Columns.one_per_cell(row.cells, max(row.filled, *(one.filled for one in self.body)))
+
+    def _may_be_shifted(self, names: Sequence[str]) -> bool:
+        """Names may hold spaces, numbers may hold commas, and R leaves its column of row names unnamed."""
+        if is_aligned(self._separator):
+            return True
+        if len(names) >= self.width:
+            return False
+        cells = [cell for row in self.body for cell in row.cells]
+        firsts = {row.cells[0] for row in self.body}
+        has_row_names = (
+            len(names) == self.width - 1 and self.kinds[0] != "time" and len(firsts) == len(self.body)
+        )
+        return has_row_names or (self._separator == "," and not any("." in cell for cell in cells))
+
+    def _fitting_columns(self, row: Row) -> Columns | None:
         line = self._data[row.start : row.end]
         bare = _HEADER_MARK.sub(b"", line)
         if row.filled == self.width - 1 and not row.is_comment and self._has_row_labels(line):
@@ -220,13 +291,17 @@ class HeaderFinder:
         )
         return header.filled if optional else 0
 
-    def _joined_places(self) -> list[tuple[int, ...]]:
-        """The cells of aligned rows, with a time joined to its date and a unit to its number."""
+    def _joined_places(self, signs_only: bool = False) -> list[tuple[int, ...]]:
+        """The cells of aligned rows, with a time joined to its date, and a sign and unit to a number."""
         places: list[tuple[int, ...]] = [(0,)]
         for place, (before, kind) in enumerate(itertools.pairwise(self.kinds), 1):
             texts = {row.cells[place].upper() for row in self.body}
             is_unit = kind == "text" and before in VALUES and (len(texts) == 1 or texts == {"AM", "PM"})
-            if is_unit or kind == before == "time":
+            signs = {row.cells[place - 1] for row in self.body}
+            is_signed = kind == "number" and signs <= {"+", "-"} and is_aligned(self._separator)
+            if (is_signed and ("+" in signs or not signs_only)) or (
+                not signs_only and (is_unit or kind == before == "time")
+            ):
                 places[-1] += (place,)
             else:
                 places.append((place,))

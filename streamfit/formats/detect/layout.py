@@ -1,16 +1,19 @@
 """The layout of delimited text: worked out once from a sample, and all that a decoder needs to know."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from streamfit.errors import DataError
-from streamfit.formats.columns import Choice, Heading, Pick, UnknownColumnError, choose
-from streamfit.formats.decoder import TextDecoder
+from streamfit._kernel.text.scanner import FIXED
+from streamfit.batch import NOTHING
+from streamfit.errors import DataError, StreamfitError
+from streamfit.formats.columns import Choice, Heading, Pick, UnknownColumnError, choose, fold
+from streamfit.formats.decoder import MOST_NAMED, Passed, TextDecoder, shown
 from streamfit.formats.detect.rules import as_number, decimal_mark, infer_rule, spellings
-from streamfit.formats.detect.separators import NAMES, VALUES, is_aligned, spread
-from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure
-from streamfit.formats.detect.totals import totals_marks
+from streamfit.formats.detect.separators import NAMES, VALUES, count_values, is_aligned, kind_of, spread
+from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure, thinned_out
 from streamfit.formats.recipe import Recipe
 from streamfit.formats.text.cells import Rule
 from streamfit.formats.text.zones import find_zone
@@ -19,6 +22,7 @@ from streamfit.options.reading import Reading
 __all__ = ["SAMPLE_BYTES", "Layout", "NoRowsYet", "detect_layout"]
 
 SAMPLE_BYTES = 1 << 16
+_ROLES = {"number": "n", "time": "t", "text": "s", "": "e"}
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,23 @@ class Layout(Recipe):
     preamble: tuple[bytes, ...]
 
     names: tuple[str, ...]
-    header: tuple[tuple[bytes, int], ...]
-    """Each name in lower case, and its cell."""
-    width: int
+    header: tuple[str, ...]
+    """The name of each cell in lower case, if there is a header."""
+    roles: bytes
+    """What each cell holds: see `Sieve`."""
     fewest: int
     """The cells of the shortest row that is still a reading."""
     open_ended: bool
-    """Whether the last column is a remark, which may hold separators."""
-    totals: tuple[bytes, ...]
-    labels: tuple[int, ...]
+    """Whether a row may end in a remark, which may hold separators."""
+    hashed: bool
+    """Whether the first cells of readings start with `#`."""
+    has_arrow: bool
+    """Whether ` -> ` follows the first cell, as in the Arduino IDE's monitor."""
+    passed_over: int
+    """The lines above `first_line` that are below the header, or all of them if there is none."""
+    first_passed: tuple[Passed, ...]
+    constants: tuple[str, ...]
+    """The columns that the input's path holds. Their positions count from `FIXED`."""
 
     rules: tuple[Rule, ...]
     skip_bad: bool
@@ -53,6 +65,23 @@ class Layout(Recipe):
     def splittable(self) -> bool:
         """Whether a part of the file can be read without what comes before it."""
         return self.codec == self.encoding and not self.needs_order
+
+    @cached_property
+    def own_positions(self) -> list[int]:
+        return _own(self.choice)
+
+    @cached_property
+    def summed(self) -> tuple[int, ...]:
+        """The places among `choice.numbers` that a total would sum up, if a cell could hold its label."""
+        if b"s" not in self.roles and self.roles[:1] not in b"nt":
+            return ()
+        pairs = enumerate(zip(self.choice.numbers, self.rules, strict=True))
+        plain = {
+            pick.positions: place
+            for place, (pick, rule) in pairs
+            if rule.kind == "number" and not rule.is_time
+        }
+        return tuple(place for positions, place in plain.items() if positions[0] < FIXED)
 
     def decoder(self, name: str = "", at_start: bool = True, live: bool = False) -> TextDecoder:
         from streamfit.formats.text.delimited import DelimitedDecoder
@@ -77,20 +106,57 @@ class Layout(Recipe):
         return ", ".join(dict.fromkeys(facts))
 
 
-def detect_layout(sample: bytes, request: Reading, complete: bool = False, live: bool = False) -> Layout:
-    """`sample` is the start of the input, or with `complete` all of it."""
+def detect_layout(
+    sample: bytes,
+    request: Reading,
+    complete: bool = False,
+    live: bool = False,
+    constants: Mapping[str, str] = NOTHING,
+) -> Layout:
+    """`sample` is the start of the input, or with `complete` all of it. `constants` are further columns."""
     if request.timezone:
         find_zone(request.timezone)
+    if thinned := thinned_out(sample, request):
+        with suppress(StreamfitError):
+            table = detect_structure(thinned, request)
+            layout = _layout(table, request, live, constants)
+            if layout.first_line <= 2 and not any(
+                rule.words or rule.bare or rule.orders for rule in layout.rules
+            ):
+                return layout
     table = detect_structure(sample, request, complete)
-    choice = _choose(table, request, live)
-    labels = tuple(place for place, kind in enumerate(table.kinds) if kind == "text")[:3]
-    header = {
-        cells[0]: name.strip().encode(table.codec, "replace").lower()
-        for name, cells in zip(table.names, table.places, strict=True)
-        if name
-    }
-    uses = Counter(header.values())
+    if request.where and not table.header and len({len(row.cells) for row in table.rows}) > 1:
+        table = _of_rows_kept(table, request, live, constants)
+    return _layout(table, request, live, constants)
+
+
+def _of_rows_kept(table: Structure, request: Reading, live: bool, constants: Mapping[str, str]) -> Structure:
+    """In a log of several kinds of records, those that the filter keeps show what a reading is."""
+    rows = [*table.above, *table.rows]
+    for width, _ in Counter(len(row.cells) for row in rows if count_values(row)).most_common(20):
+        lines = b"".join(table.data[row.start : row.end] for row in rows if len(row.cells) == width)
+        with suppress(StreamfitError):
+            alike = detect_structure(
+                lines, replace(request, encoding=table.codec, separator=table.separator), True
+            )
+            decoder = _layout(alike, request, live, constants).decoder(live=True)
+            if any(len(decoded.numbers[0].values) for decoded in decoder.feed(lines)):
+                return replace(
+                    alike, skipped=table.skipped, encoding=table.encoding, above=[], complete=False
+                )
+    return table
+
+
+def _layout(table: Structure, request: Reading, live: bool, constants: Mapping[str, str]) -> Layout:
+    constants = {name: text for name, text in constants.items() if fold(name) not in map(fold, table.names)}
+    choice = _choose(table, request, live, constants)
+    last = max(_own(choice), default=0)
+    roles = bytearray(ord(_ROLES[kind]) for kind in table.kinds)
+    for position in {position for pick in choice.numbers for position in pick.positions if position < FIXED}:
+        roles[position] = ord("T" if table.kinds[position] == "time" else "N")
+    names = {cells[0]: name.strip().lower() for name, cells in zip(table.names, table.places, strict=True)}
     start = table.above[-1].end if table.above else 0
+    passed = [row for row in table.above if not table.header or row.start > table.header.start]
     return Layout(
         encoding=table.encoding,
         codec=table.codec,
@@ -101,34 +167,56 @@ def detect_layout(sample: bytes, request: Reading, complete: bool = False, live:
         first_line=table.line_at(start),
         preamble=tuple(table.data[r.start : r.end].rstrip() for r in table.above[-200:] if not r.is_prose),
         names=tuple(name or str(place) for place, name in enumerate(table.names, 1)),
-        header=tuple((name, place if uses[name] == 1 else -1) for place, name in header.items()),
-        width=len(table.kinds),
-        fewest=_fewest_cells(table, choice.positions[-1]),
-        open_ended=table.kinds[-1] not in VALUES and choice.positions[-1] < len(table.kinds) - 1,
-        totals=totals_marks(table, labels, choice),
-        labels=labels,
+        header=tuple(names.get(place, "") for place in range(len(roles))) if table.header else (),
+        roles=bytes(roles),
+        fewest=_fewest_cells(table, last),
+        open_ended=last < len(roles) - 1 or table.kinds[-1] in VALUES,
+        hashed=table.kinds[0] == "text"
+        and sum(row.is_comment and not row.is_prose and len(row.cells) > last > 0 for row in table.rows) > 1,
+        has_arrow=table.has_arrow,
+        passed_over=len(passed),
+        first_passed=tuple(
+            Passed(
+                "",
+                table.line_at(row.start),
+                "above the readings",
+                shown(table.data[row.start : row.end], table.codec),
+            )
+            for row in passed[:MOST_NAMED]
+        ),
+        constants=tuple(constants.values()),
         choice=choice,
-        rules=tuple(_rules(table, choice, request)),
+        rules=tuple(_rules(table, choice, request, tuple(constants.values()))),
         skip_bad=request.skip_bad,
     )
 
 
-def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]:
-    last = choice.positions[-1]
+def _own(choice: Choice) -> list[int]:
+    return [position for position in choice.positions if position < FIXED]
+
+
+def _rules(table: Structure, choice: Choice, request: Reading, constants: Sequence[str]) -> Iterator[Rule]:
+    last = max(_own(choice), default=0)
     rows = [row.cells for row in table.rows if len(row.cells) > last and row.cells[0][:2] != "# "]
     neighbours = _usual_decimal_mark(table, spread(rows, 100))
+
+    def column(position: int) -> list[str]:
+        return (
+            [row[position] for row in rows] if position < FIXED else [constants[position - FIXED]] * len(rows)
+        )
+
     for place, pick in enumerate(choice.numbers):
         name, positions = pick.name, pick.positions
-        cells = [row[positions[0]] for row in rows]
+        cells = column(positions[0])
         for position in positions[1:]:
-            pairs = zip(cells, rows, strict=True)
-            cells = [f"{cell.removesuffix(' 00:00:00')} {row[position]}" for cell, row in pairs]
+            pairs = zip(cells, column(position), strict=True)
+            cells = [f"{cell.removesuffix(' 00:00:00')} {more}" for cell, more in pairs]
         rule = infer_rule(
             cells,
             request,
             name,
             clock=place == choice.clock,
-            joined=len(positions) > 1 and table.kinds[positions[-1]] != "text",
+            joined=len(positions) > 1 and not _is_one_number(table, positions),
             encoding=table.codec,
             separator=table.separator,
             neighbours=neighbours,
@@ -139,25 +227,40 @@ def _rules(table: Structure, choice: Choice, request: Reading) -> Iterator[Rule]
         yield replace(rule.narrowed(cells, last=True) if table.complete else rule, is_weight=is_weight)
 
 
-def _choose(table: Structure, request: Reading, live: bool) -> Choice:
+def _is_one_number(table: Structure, positions: Sequence[int]) -> bool:
+    """Whether several cells are a number with its sign or its unit, and not the parts of a time."""
+    return max(positions) < FIXED and (table.kinds[positions[-1]] == "text" or not table.kinds[positions[0]])
+
+
+def _choose(table: Structure, request: Reading, live: bool, constants: Mapping[str, str]) -> Choice:
     """Finds the wanted columns, and then the cells that make up each."""
     try:
-        choice = choose(request, heading_of(table), live)
+        choice = choose(request, with_constants(heading_of(table), constants), live)
     except UnknownColumnError:
         if table.misfit is None or table.misfit.is_comment:
             raise
         raise DataError(
             f"line {table.line_at(table.misfit.start)} looks like a header, but it names "
             f"{table.misfit.filled} columns and the rows have {len(table.names)}: "
-            "choose columns by position, as in -x 1 -y 2"
+            "choose columns by position, as in -x 1 -y 2, or say that the names start at the left "
+            f"with --header {table.line_at(table.misfit.start)}"
         ) from None
 
+    places = [*table.places, *((FIXED + place,) for place in range(len(constants)))]
+
     def cells(pick: Pick) -> Pick:
-        return replace(
-            pick, positions=tuple(cell for column in pick.positions for cell in table.places[column])
-        )
+        return replace(pick, positions=tuple(cell for column in pick.positions for cell in places[column]))
 
     return choice.changed(cells)
+
+
+def with_constants(heading: Heading, constants: Mapping[str, str]) -> Heading:
+    texts = list(constants.values())
+    return heading._replace(
+        names=[*heading.names, *constants],
+        kinds=[*heading.kinds, *map(kind_of, texts)],
+        examples=[*heading.examples, *texts],
+    )
 
 
 def heading_of(table: Structure) -> Heading:

@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defined]
+from streamfit._kernel.text.time_grammar import Bare  # type: ignore[attr-defined]
 from streamfit.errors import DataError
 from streamfit.formats.text.cells import DAY_OF_YEAR, Rule, read_times
 from streamfit.options.reading import DATE_ORDERS, Reading
-from streamfit.time import may_be_date_name, unix_unit
+from streamfit.time import may_be_date_name, unit_in_name, unix_unit
 
 _GROUP = "[ '\u2019\xa0\u202f\u2009]"
 _SIGN = "[-+−–]?"
@@ -20,12 +21,17 @@ _BODY = rf"\d+(?:[.,]\d+|{_GROUP}\d{{3}}(?!\d))*\.?|[.,]\d+"
 _UNIT = r'(?![eE][-+]?$|[xX][\da-fA-F]+$)(?:[^\W\d_]|[%°‰$€£¥℃℉/"])(?:[^\s,;|:]| (?=[^\W\d])){0,15}'
 _NUMBER = re.compile(
     rf"{_SIGN}(?P<prefix>{_PREFIX})?\s*{_SIGN}(?P<body>{_BODY})(?:[eE][-+]?\d+|[dD][-+]\d+)?"
-    rf"\s*(?P<suffix>{_UNIT})?"
+    rf"[*#†‡]*\s*(?P<suffix>{_UNIT})?\0?"
 )
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{2,3}(?=\1))*[.,]\d{3}")
 _MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
 _DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
+_CLOCK_NAME = re.compile(r"(?<![a-z])hhmm(ss)?(?![a-z])", re.IGNORECASE)
+_MONTH_NAME = re.compile(r"month|monat|mois|period|yyyymm|^ym$|dat[eu]", re.IGNORECASE)
+_NO_TEXT = re.compile(
+    r"\W*|#.*|[-+]?(n/?a|nan|nat|null|none|inf\w*|missing|unavailable|unknown|true|false)", re.I
+)
 _MINUTES_NAME = re.compile(r"(?<![:a-z])(?:mm?:ss?|min:sec)", re.IGNORECASE)
 
 
@@ -75,7 +81,10 @@ def infer_rule(
     found = spellings(cells)
     numbers = [(match, count) for text, count in found.items() if (match := as_number(text))]
 
-    bare = joined or (clock and not request.time_unit and _may_be_compact_dates(name, found, cells))
+    bare = _bare_digits(name, found, cells, joined) if joined or (clock and not request.time_unit) else 0
+    if not found:
+        words = dict.fromkeys(cell for cell in cells[:200] if not _NO_TEXT.fullmatch(cell.strip()))
+        rule = replace(rule, words=tuple(words)[:3])
     if bare or 2 * sum(count for match, count in numbers if not match["suffix"]) < found.total():
         timed = replace(rule, bare=bare, timezone=request.timezone)
         if time_rule := _time_rule(timed, cells, request.date_order, joined):
@@ -101,7 +110,16 @@ def infer_rule(
             f"in column {name!r}, {example.strip()!r} may hold a decimal mark or a thousands separator: "
             "name the decimal mark with --decimal . or --decimal ,"
         )
-    return replace(rule, decimal=marks[0], grouped=marks[1], prefix=prefix, suffix=suffix)
+    is_guessed = not request.decimal and not any(decimal_mark(body) for body in bodies)
+    return replace(
+        rule,
+        decimal=marks[0],
+        likely="," if separator == ";" else ".",
+        is_guessed=is_guessed,
+        grouped=marks[1],
+        prefix=prefix,
+        suffix=suffix,
+    )
 
 
 def as_number(text: str) -> re.Match[str] | None:
@@ -153,16 +171,28 @@ def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
 
-def _may_be_compact_dates(name: str, found: Counter[str], cells: Sequence[str]) -> bool:
+def _bare_digits(name: str, found: Counter[str], cells: Sequence[str], joined: bool) -> int:
     """Digits such as 20240131 are dates only if all of them can be, and the name or their number says so."""
-    if not found or not all(text.isdigit() and len(text) in (8, 10, 12, 14) for text in found):
-        return False
+    if joined:
+        return int(Bare.DATES | Bare.MILLISECONDS * (unit_in_name(name.rpartition("+")[2]) == "ms"))
+    if clock := _CLOCK_NAME.search(name):
+        return int(Bare.HHMMSS if clock[1] else Bare.HHMM)
+    if not found or not all(text.isdigit() and len(text) in (6, 8, 10, 12, 14) for text in found):
+        return 0
     filled = {cell.strip() for cell in cells if cell.strip().isdigit()}
-    return (
-        all(("19" if len(cell) == 10 else "18") <= cell < "22" for cell in filled)
-        and (len(filled) >= 12 or may_be_date_name(name))
-        and not read_times(Rule(name, "date", bare=True), list(filled), None)[1].any()
+    if any(len(text) == 6 for text in found):
+        # Twelve months and a step into the next year are no ordinary count.
+        bare, says_so = (
+            Bare.MONTHS,
+            _MONTH_NAME.search(name) or (len(filled) > 12 and len({c[4:] for c in filled}) == 12),
+        )
+    else:
+        bare, says_so = Bare.DATES, len(filled) >= 12 or may_be_date_name(name)
+    is_recent = all(("19" if len(cell) == 10 else "18") <= cell < "22" for cell in filled)
+    is_valid = (
+        says_so and is_recent and not read_times(Rule(name, "date", bare=bare), list(filled), None)[1].any()
     )
+    return int(bare) if is_valid else 0
 
 
 def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool) -> Rule | None:
@@ -179,8 +209,10 @@ def _time_rule(rule: Rule, cells: Sequence[str], order: str | None, joined: bool
             return None
         rule = replace(rule, kind="date")
     if rule.kind == "clock":
-        whole = not re.search(r":\d+[:.,]", " ".join(cells))
-        return replace(rule, in_minutes=whole and bool(_MINUTES_NAME.search(rule.name)))
+        # A stopwatch shows 59:59 and then 1:00:00, where a clock shows 23:59.
+        text = " ".join(cells)
+        grows = re.search(r"(?<![:\d])[3-5]\d:\d\d 0?1:00:\d\d", text)
+        return replace(rule, bare=rule.bare | Bare.MINUTES * bool(grows or _MINUTES_NAME.search(rule.name)))
     if order:
         return replace(rule, orders=(order,))
     unordered = troubles == Trouble.NO_ORDER

@@ -25,6 +25,8 @@ def table_start(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | 
         apart = top > 0 and rows[top - 1].end < rows[top].start
         # A few rows of the readings' own kind are details only if something else sets them apart.
         asked_here, asked_above = len(names.intersection(wanted)), len(known.intersection(wanted))
+        # Channels may be numbered, and then their line of names passes for one of values.
+        asked_above = asked_above or (top > 0 and len(_names_in([rows[top - 1]]).intersection(wanted)))
         if asked_here or asked_above:
             begins = asked_here > asked_above and not (alike > 2 and not known)
         elif alike and names & known:

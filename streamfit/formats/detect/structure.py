@@ -1,13 +1,22 @@
 """Finds the table in a sample of text: its encoding, separator, header and first reading."""
 
 import codecs
+import re
+import string
 from dataclasses import dataclass
 
 from streamfit.errors import DataError, UsageError
-from streamfit.formats.columns import fold
-from streamfit.formats.detect.header import Columns, HeaderFinder
+from streamfit.formats.columns import fold, mentioned
+from streamfit.formats.detect.header import HeaderFinder
 from streamfit.formats.detect.sections import table_start
-from streamfit.formats.detect.separators import Row, find_separator, given_separator, split
+from streamfit.formats.detect.separators import (
+    ALIGNED,
+    Row,
+    find_separator,
+    given_separator,
+    is_aligned,
+    split,
+)
 from streamfit.limits import MAX_PREAMBLE_LINES, MAX_ROW_BYTES
 from streamfit.options.reading import Reading
 
@@ -15,6 +24,12 @@ from streamfit.options.reading import Reading
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251"]
 # In these a byte below 128 always stands for itself, so the scanner can take them as they are.
 _DIRECT = ("utf-8", "ascii", "cp125", "iso8859", "mac", "cp437", "cp850")
+_STAMP = re.compile(rb"(?m)^\d\d:\d\d:\d\d\.\d+ -> ")
+_STAMPED_WORDS = re.compile(
+    rb"(?m)^\d\d:\d\d:\d\d\.\d+(?= -> (?:[A-Za-z][^,;|\t\n]*[,;|\t] *)+[A-Za-z][^,;|\t\n]*$)"
+)
+_FILLING = (string.ascii_letters + string.digits + "-+._").encode()
+_PLAIN_SHAPE = re.compile(rb"(?:[ :]*,)+[ :]*\r?\n")
 
 
 class NoRowsYet(DataError):
@@ -43,6 +58,7 @@ class Structure:
     rows: list[Row]
     complete: bool
     """Whether those are all the rows of the input."""
+    has_arrow: bool = False
 
     def line_at(self, offset: int) -> int:
         return _line_at(self.data, offset)
@@ -57,12 +73,16 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
     skipped = len(sample) - len(data)
     if complete and not data.endswith((b"\n", b"\r")):
         data += b"\n"
-    separator = given_separator(request.separator) if request.separator else find_separator(data, codec)
+    separator, has_arrow = _separator(data, codec, request)
+    if has_arrow:
+        # A header has a time before it too.
+        data = _STAMPED_WORDS.sub(lambda match: b"time".ljust(len(match[0])), data)
+        data = data.replace(b" -> ", b"  %s " % separator.encode())
     every = split(data, separator, codec, MAX_PREAMBLE_LINES)
     if len(every) == MAX_PREAMBLE_LINES:
         data, complete = data[: every[-1].end], False
     rows = [row for row in every if any(row.cells)]
-    asked = request.columns
+    asked = [*request.columns, *mentioned(request)]
     wanted = [fold(name) for name in asked if name]
     start, further = table_start(rows, wanted) if request.header is None else (0, None)
     if further:
@@ -73,17 +93,19 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
         start = _row_on_line(data, rows, request.header)
     details, rows = rows[:start], rows[start:]
     finder = HeaderFinder(data, codec, separator, rows)
+    if end := request.header is None and finder.end_of_earlier_table():
+        finder = HeaderFinder(data, codec, separator, rows[:end])
     if not finder.width:
         raise _no_rows(data, every[-1].end if every else 0, complete)
 
     index = finder.find_header(wanted) if request.header is None else 0 if request.header else None
     line = None if index is None else rows[index]
-    columns = finder.columns_under(line) if line else None
+    columns = finder.columns_under(line, wanted, bool(request.header)) if line else None
     header, misfit = (line, None) if columns else (None, line)
     first = finder.first_reading(index if columns else None)
     if first == len(rows):
         raise _no_rows(data, len(data), complete)
-    names, places = columns or Columns.one_per_cell([], max(row.filled for row in finder.body))
+    names, places = columns or finder.unnamed_columns()
     width = places[-1][-1] + 1
     kinds = (finder.kinds + [""] * width)[:width]
     return Structure(
@@ -100,7 +122,47 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
         details + rows[:first],
         rows[first:],
         complete,
+        has_arrow,
     )
+
+
+def _separator(data: bytes, codec: str, request: Reading) -> tuple[str, bool]:
+    """And whether an arrow stands for the first of each line."""
+    payloads, count = _STAMP.subn(b"", data) if b" -> " in data else (data, 0)
+    is_stamped = 2 * count > data.count(b"\n")
+    if request.separator:
+        separator = given_separator(request.separator)
+    else:
+        separator = find_separator(payloads if is_stamped else data, codec)
+    if is_stamped and (is_aligned(separator) or separator.encode() not in payloads):
+        return separator if request.separator else ALIGNED, False
+    return separator, is_stamped
+
+
+def line_shapes(lines: bytes) -> bytes:
+    """What is left of lines without their words and plain numbers."""
+    return lines.translate(None, _FILLING)
+
+
+def thinned_out(sample: bytes, request: Reading) -> bytes | None:
+    """A few lines that stand for a long sample whose rows are all alike, with commas between full cells."""
+    if len(sample) < 1500 or request.encoding or request.separator or (request.header or 0) > 1:
+        return None
+    start, end = sample.find(b"\n") + 1, sample.rfind(b"\n") + 1
+    shapes = line_shapes(sample[start:end])
+    shape = shapes[: shapes.find(b"\n") + 1]
+    if not _PLAIN_SHAPE.fullmatch(shape) or shapes != shape * (len(shapes) // len(shape)):
+        return None
+    if sample.count(b",", 0, start) != shape.count(b",") or not sample.isascii():
+        return None
+    step = (end - start) // 8 + 1
+    cuts = [sample.rfind(b"\n", 0, at) + 1 for at in range(start + step, end, step)]
+    lines = [
+        sample[: sample.find(b"\n", start) + 1],
+        *(sample[at : sample.find(b"\n", at) + 1] for at in cuts),
+    ]
+    thinned = b"".join(lines)
+    return None if re.search(rb",\s*[,\n]|\n,", thinned) else thinned
 
 
 def _encoding(sample: bytes, given: str | None) -> str:

@@ -13,7 +13,7 @@ from streamfit._kernel.text.number_full import NumberReader
 from streamfit._kernel.text.time_values import TimeReader
 from streamfit.batch import Column, Floats
 from streamfit.errors import DataError
-from streamfit.formats.text.zones import LocalClock
+from streamfit.formats.text.zones import LocalClock, abbreviations
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
 from streamfit.options.reading import DATE_ORDERS
 from streamfit.texts import Texts
@@ -36,6 +36,12 @@ class Rule:
     encoding: str = "utf-8"
 
     decimal: str | None = None
+    likely: str = "."
+    """The decimal mark where `decimal` is open. The other is one too, unless three digits follow it."""
+    is_guessed: bool = False
+    """Whether no number of the sample proves `decimal`."""
+    words: tuple[str, ...] = ()
+    """Examples, if the sample holds text and no number."""
     grouped: bool = False
     prefix: str = ""
     suffix: str = ""
@@ -44,10 +50,8 @@ class Rule:
 
     orders: tuple[str, ...] = ()
     """The date orders that are still possible; none where the dates need no order."""
-    bare: bool = False
-    """Whether digits and spaces alone make a date."""
-    in_minutes: bool = False
-    """Whether 01:30 is minutes and seconds, not hours and minutes."""
+    bare: int = 0
+    """The bits of `Bare` that say what digits alone mean."""
     timezone: str | None = None
     examples: tuple[str, ...] = ()
     """While the order is open: the first date seen, and one that the orders read differently."""
@@ -122,9 +126,13 @@ class Rule:
         fills = [fill.strip().encode(self.encoding, "replace") for fill in self.missing]
         if self.kind != "number":
             order = (*DATE_ORDERS, DAY_OF_YEAR).index(self.orders[0]) + 1 if self.orders else 0
-            return TimeReader(order, self.bare, self.kind == "date", self.timezone is not None, fills)
+            letters = abbreviations(self.timezone) if self.timezone else {}
+            return TimeReader(
+                order, self.bare, self.kind == "date", self.timezone is not None, fills, letters
+            )
         return NumberReader(
-            ord(self.decimal or "\0"),
+            ord(self.decimal or self.likely),
+            self.decimal is None,
             self.grouped,
             self.prefix.encode(self.encoding, "replace"),
             self.suffix.encode(self.encoding, "replace"),
@@ -148,9 +156,11 @@ def fill_numbers(missing: Sequence[str]) -> tuple[float, ...]:
 class CellReader:
     """Reads one column by its rule, in the order of the rows. Not to be shared between threads."""
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, live: bool = False) -> None:
         self.rule = rule
         self.compiled = rule.reader()
+        if live and rule.kind == "clock":
+            self.compiled.wraps = True  # type: ignore[attr-defined]
         self._clock = LocalClock(rule.timezone) if rule.timezone and rule.kind == "date" else None
 
     def read(self, texts: Sequence[str | None]) -> tuple[Column, NDArray[np.bool_] | None]:
@@ -166,8 +176,7 @@ class CellReader:
     def column(self, lanes: Floats, codes: Ints | None = None) -> Column:
         """Makes a column of the compiled reader's output. `codes` gives the group of each row."""
         if self.rule.kind == "clock":
-            elapsed = lanes[0] / (60 if self.rule.in_minutes else 1)
-            return Column(elapsed, None, True) if self.rule.is_time else Column(elapsed / SECOND)
+            return Column(lanes[0], None, True) if self.rule.is_time else Column(lanes[0] / SECOND)
         column = Column(lanes[0], lanes[1] if self.compiled.lanes > 1 else None, self.rule.is_time)
         return self._clock.to_utc(column, lanes[2] == 0, codes) if self._clock else column
 

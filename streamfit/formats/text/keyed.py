@@ -3,15 +3,16 @@
 import codecs
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamfit._kernel.text.keyed_columns import Picker
-from streamfit.formats.columns import Choice, Heading, UnknownColumnError, choose, mentioned, needed
-from streamfit.formats.decoder import Decoded, LineError, Tally, TextDecoder
-from streamfit.formats.detect.layout import NoRowsYet
+from streamfit.batch import NOTHING
+from streamfit.formats.columns import Heading, UnknownColumnError, choose, mentioned, needed
+from streamfit.formats.decoder import Decoded, LineError, Passed, Tally, TextDecoder, shown
+from streamfit.formats.detect.layout import NoRowsYet, with_constants
 from streamfit.formats.detect.separators import kind_of
 from streamfit.formats.prepare import sift
 from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
@@ -25,25 +26,46 @@ _BATCH_ROWS = 32768
 _WORD = rb"(?:[^\s,=\\]|\\.)++"
 _FIELD = _WORD + rb'=(?:"(?:[^"\\]|\\.)*+"|[-+.\d][-+.\deEiu]*+|[tTfF][a-zA-Z]*+)'
 _NAME = rb"[A-Za-z_\x80-\xff][^:=,;|\t]*+"
+_STAMP = rb"\[?\d(?:[-+/.:TZ\d]|,\d| \d\d?:){4,}+\]?\s+(?:->? +)?"
+_PAIR = rb"%s[:=] *+[^\s,;|]++(,\d++| \d\d?:[^\s,;|]++)?" % _NAME
 _SHAPES = {
-    "jsonl": re.compile(rb'\x1e?(\{\s*".*|\[\s*[-\d"].*\],?)'),
-    "influx": re.compile(rb"%s(,%s=%s)*+ +%s(,%s)*+( +-?\d+)?" % (_WORD, _WORD, _WORD, _FIELD, _FIELD)),
-    # A time of day after a word, as in `Jan 5 12:30`, is no pair.
-    "pairs": re.compile(
-        rb"(?![^:=]*\b\d{1,2}:\d\d)(%s[:=] *+[^\s,;|]++(,\d++| \d\d?:[^\s,;|]++)?[ \t,;|]*+)++[^,;|\t]*"
-        % _NAME
+    "jsonl": re.compile(rb'\x1e?((%s)?([^{\[",;\t]+ )?(\[\s*)?\{\s*".*|\[\s*[-\d"].*\],?)' % _STAMP),
+    "influx": re.compile(
+        rb"(?:[^\s,\\]|\\.)++(,%s=%s)*+ +%s(,%s)*+( +-?\d+)?" % (_WORD, _WORD, _FIELD, _FIELD)
     ),
+    # A time of day after a word, as in `Jan 5 12:30`, is no pair.
+    "pairs": re.compile(rb"(?![^:=]*\b\d{1,2}:\d\d)(%s[ \t,;|]*+)++[^,;|\t]*" % _PAIR),
 }
+# After a time or with units, pairs are also aligned or delimited columns.
+_LOOSE_PAIRS = re.compile(
+    rb"(%s)?(?![^:=]*\b\d{1,2}:\d\d)(\d+ [^:=,;|]*: )?(%s( [^\s,;|:=]{1,8}+(?![:=]))?[ \t,;|]*+)++[^,;|\t]*"
+    % (_STAMP, _PAIR)
+)
 
 
-def dialect_of(sample: bytes) -> str | None:
+def dialect_of(sample: bytes, request: Reading | None = None) -> str | None:
     """The dialect of most of the last lines, which are past any title or banner. None if there is none."""
-    lines = (line.strip() for line in reversed(sample.removeprefix(codecs.BOM_UTF8).splitlines()))
+    tail = sample[-4096:] if sample.count(b"\n", -4096) > 40 else sample
+    lines = (line.strip() for line in reversed(tail.removeprefix(codecs.BOM_UTF8).splitlines()))
     last = list(itertools.islice((line for line in lines if re.match(rb"(?!#)(\D*\d|\{)", line)), 9))
-    for dialect, shape in _SHAPES.items():
-        if 2 * sum(bool(shape.fullmatch(line[:MAX_ROW_BYTES])) for line in last) > len(last):
-            return dialect
-    return None
+
+    def is_usual(shape: re.Pattern[bytes]) -> bool:
+        return 2 * sum(bool(shape.fullmatch(line[:MAX_ROW_BYTES])) for line in last) > len(last)
+
+    if dialect := next((dialect for dialect, shape in _SHAPES.items() if is_usual(shape)), None):
+        # Line protocol has no word between its fields, while `a=1 b=2` has no measurement.
+        return (
+            "pairs"
+            if dialect == "influx" and all(re.match(rb"[^ ,]*=[-+.\d]", line) for line in last)
+            else dialect
+        )
+    if not is_usual(_LOOSE_PAIRS):
+        return None
+    named = [wanted for wanted in request.columns if not re.fullmatch(r"[\d+]+", wanted)] if request else []
+    if not (request and request.columns):
+        return "pairs"
+    fields = fields_of(b"\n".join(last), "pairs")
+    return "pairs" if any(_has(fields, wanted) for wanted in named) else None
 
 
 def fields_of(sample: bytes, dialect: str) -> dict[str, list[str]]:
@@ -67,10 +89,12 @@ class KeyedLayout(Recipe):
     request: Reading
     names: tuple[str, ...]
     stamp_digits: int = 0
-    """The length of line protocol's timestamps, which tells their unit and whether the last was cut."""
+    """The length of line protocol's first timestamp."""
 
     newline: bytes = b"\n"
     noun: str = "line"
+    constants: tuple[str, ...] = ()
+    """The columns that the input's path holds. Their positions follow those of `names`."""
     start = 0
 
     @property
@@ -92,6 +116,7 @@ def detect_keyed(
     request: Reading,
     live: bool = False,
     reread: Callable[[], Iterable[bytes]] | None = None,
+    constants: Mapping[str, str] = NOTHING,
 ) -> KeyedLayout:
     """Chooses columns from `sample`, which is whole lines.
 
@@ -110,19 +135,26 @@ def detect_keyed(
         _look_further(fields, dialect, request, whole_lines)
     names = tuple(fields)
     stamped = dialect == "influx" and "time" in fields
-    choice = choose(replace(request, x=request.x or ("time",) * stamped), heading_of(fields), live)
+    constants = {name: text for name, text in constants.items() if not _has(fields, name)}
+    heading = with_constants(heading_of(fields), constants)
+    choice = choose(replace(request, x=request.x or ("time",) * stamped), heading, live)
     digits = len(fields["time"][0]) if stamped else 0
 
     requests = []
     for place, pick in enumerate(choice.numbers):
         unit = request.time_unit if place == choice.clock else None
         if stamped and pick.name == "time":
-            unit = _stamp_unit(digits, request)
-        requests.append(replace(request, time_unit=unit))
-    picker = _picker(dialect, names, choice)
-    chunks = (columns for block in whole_lines() for columns, *_ in _picked(picker, block))
-    rules = learn_recipe(choice, requests, chunks, bool(reread)).rules
-    return KeyedLayout(choice, rules, dialect, request, names, digits, newline)
+            unit = request.time_unit or "ns"
+        # Only a number in quotes can follow a locale.
+        key = re.escape(pick.name.rpartition(".")[2].encode(errors="replace"))
+        is_quoted = dialect == "pairs" or not request.decimal or re.search(key + rb'"?\s*[:=]\s*"', sample)
+        requests.append(replace(request, time_unit=unit, decimal=request.decimal if is_quoted else "."))
+    layout = KeyedLayout(
+        choice, (), dialect, request, names, digits, newline, constants=tuple(constants.values())
+    )
+    picker = _picker(layout)
+    chunks = (columns for block in whole_lines() for columns, *_ in _picked(picker, block, layout))
+    return replace(layout, rules=learn_recipe(choice, requests, chunks, bool(reread)).rules)
 
 
 def _stamp_unit(digits: int, request: Reading) -> str:
@@ -165,22 +197,28 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield rest + b"\n"
 
 
-def _picker(dialect: str, names: tuple[str, ...], choice: Choice) -> Picker:
-    columns = [
-        [names[position].encode(errors="surrogateescape") for position in pick.positions]
-        for pick in (*choice.numbers, *choice.texts)
-    ]
-    return Picker(dialect, columns, len(choice.numbers))
+def _picker(layout: KeyedLayout) -> Picker:
+    names = [name.encode(errors="surrogateescape") for name in layout.names] + [b"\n"] * len(layout.constants)
+    picks = (*layout.choice.numbers, *layout.choice.texts)
+    columns = [[names[position] for position in pick.positions] for pick in picks]
+    return Picker(layout.dialect, columns, len(layout.choice.numbers), not layout.request.time_unit)
 
 
 def _picked(
-    picker: Picker, lines: bytes | memoryview
+    picker: Picker, lines: bytes | memoryview, layout: KeyedLayout
 ) -> Iterator[tuple[list[Texts], np.ndarray, np.ndarray, np.ndarray]]:
     place = 0
     while place < len(lines):
         place, columns, starts, numbers, malformed = picker.pick(lines, place, _BATCH_ROWS)
+        texts = [Texts(*column) for column in columns]
+        for index, pick in enumerate(
+            (*layout.choice.numbers, *layout.choice.texts) if layout.constants else ()
+        ):
+            if min(pick.positions) >= len(layout.names):
+                text = " ".join(layout.constants[position - len(layout.names)] for position in pick.positions)
+                texts[index] = Texts.coded([text], np.zeros(len(starts), np.intp))
         if len(starts):
-            yield [Texts(*column) for column in columns], starts, numbers, malformed
+            yield texts, starts, numbers, malformed
 
 
 class _KeyedDecoder(TextDecoder):
@@ -188,8 +226,8 @@ class _KeyedDecoder(TextDecoder):
 
     def __init__(self, layout: KeyedLayout, name: str, live: bool) -> None:
         self._layout, self._name, self._live = layout, name, live
-        self._picker = _picker(layout.dialect, layout.names, layout.choice)
-        self._assembler = Assembler(layout)
+        self._picker = _picker(layout)
+        self._assembler = Assembler(layout, live)
         self._rest = bytearray()
         self._bad = self._filtered = 0
         self._first_bad: LineError | None = None
@@ -205,7 +243,12 @@ class _KeyedDecoder(TextDecoder):
 
     @property
     def tally(self) -> Tally:
-        return Tally(self._picker.lines, self._bad, self._picker.messages, 0, self._first_bad, self._filtered)
+        picker = self._picker
+        passed = tuple(
+            Passed(self._name, line, "a comment" if text.startswith(b"#") else "a message", shown(text))
+            for line, text in picker.passed
+        )
+        return Tally(picker.lines, self._bad, picker.messages, 0, self._first_bad, self._filtered, passed)
 
     def take_rejected(self) -> tuple[list[int], str]:
         taken = self._rejected, self._first_bad.reason if self._first_bad else ""
@@ -224,8 +267,12 @@ class _KeyedDecoder(TextDecoder):
 
     def finish(self) -> Iterator[Decoded]:
         last = bytes(self._rest).strip()
-        stamp = re.search(rb" \d{%d,}$" % self._layout.stamp_digits, last)
-        if self._layout.stamp_digits and last and not last.startswith(b"#") and not stamp:
+        stamp = re.search(rb" (\d+)$", last)
+        # Without a timestamp the line may end in a cut value, but it gives no row if the time is wanted.
+        is_cut = (
+            len(stamp[1]) not in (10, self._layout.stamp_digits, 19) if stamp else not any(self._layout.times)
+        )
+        if self._layout.stamp_digits and last and not last.startswith(b"#") and is_cut:
             self._rest.clear()
             self._reject([self._picker.lines + 1], "the last line is cut short")
         elif last:
@@ -233,7 +280,7 @@ class _KeyedDecoder(TextDecoder):
 
     def _decode(self, block: bytes, end: int) -> Iterator[Decoded]:
         count, keyed = len(self._layout.rules), len(self._layout.choice.by)
-        for columns, starts, lines, malformed in _picked(self._picker, memoryview(block)[:end]):
+        for columns, starts, lines, malformed in _picked(self._picker, memoryview(block)[:end], self._layout):
             codes = self.keys.number(columns[count : count + keyed]) if keyed else None
             decoded, bad, explain = self._assembler.assemble(columns[:count], codes, columns[count + keyed :])
             decoded, bad = decoded._replace(lines=lines), malformed if bad is None else bad | malformed
@@ -252,8 +299,8 @@ class _KeyedDecoder(TextDecoder):
 
     def _malformed(self, block: bytes, start: int) -> str:
         text = block[start : block.index(b"\n", start)].strip().decode(errors="replace")
-        shown = text if len(text) <= 80 else f"{text[:50]} ... {text[-25:]}"
-        return f"{shown!r} is not well-formed {TITLES[self._layout.dialect]}"
+        text = text if len(text) <= 80 else f"{text[:50]} ... {text[-25:]}"
+        return f"{text!r} is not well-formed {TITLES[self._layout.dialect]}"
 
     def _reject(self, lines: list[int], reason: str) -> None:
         self._first_bad = self._first_bad or self._error(lines[0], reason)

@@ -34,6 +34,18 @@ def find_zone(name: str) -> tzinfo:
         ) from None
 
 
+@functools.lru_cache(maxsize=16)
+def abbreviations(name: str) -> dict[bytes, int]:
+    """The minutes east of UTC that each of a zone's abbreviations has meant, such as CST in Shanghai."""
+    zone = find_zone(name)
+    moments = [datetime(year, month, 1, tzinfo=zone) for year in (1995, 2010, 2025) for month in (1, 7)]
+    return {
+        letters.lower().encode(): (moment.utcoffset() or timedelta()) // timedelta(minutes=1)
+        for moment in moments
+        if (letters := moment.tzname() or "").isalpha()
+    }
+
+
 def _offset(zone: tzinfo, moment: int) -> int:
     local = datetime.fromtimestamp(min(max(moment, _EARLIEST), _LATEST), zone)
     return int((local.utcoffset() or timedelta()).total_seconds())
