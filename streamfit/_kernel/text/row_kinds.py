@@ -141,6 +141,9 @@ class Sieve:
             if self.label_places[place] >= width:
                 self.label_places[place] = -1
 
+    def expect_cut(self, fewest: cython.Py_ssize_t) -> None:
+        self.fewest = max(self.fewest, min(fewest, self.width))
+
     def take_usual(
         self, row: cython.Py_ssize_t, stop: cython.Py_ssize_t, rows: cython.p_int
     ) -> cython.Py_ssize_t:

@@ -46,6 +46,8 @@ class Layout(Recipe):
     """What each cell holds: see `Sieve`."""
     fewest: int
     """The cells of the shortest row that is still a reading."""
+    fewest_unended: int
+    """The same for a last line without a line end, which may have been cut."""
     open_ended: bool
     """Whether a row may end in a remark, which may hold separators."""
     hashed: bool
@@ -169,10 +171,11 @@ def _layout(table: Structure, request: Reading, live: bool, constants: Mapping[s
         names=tuple(name or str(place) for place, name in enumerate(table.names, 1)),
         header=tuple(names.get(place, "") for place in range(len(roles))) if table.header else (),
         roles=bytes(roles),
-        fewest=_fewest_cells(table, last),
+        fewest=_fewest_cells(table, last, False),
+        fewest_unended=_fewest_cells(table, last, True),
         open_ended=last < len(roles) - 1 or table.kinds[-1] in VALUES,
-        hashed=table.kinds[0] == "text"
-        and sum(row.is_comment and not row.is_prose and len(row.cells) > last > 0 for row in table.rows) > 1,
+        hashed=sum(row.is_comment and not row.is_prose and len(row.cells) > last > 0 for row in table.rows)
+        > 1,
         has_arrow=table.has_arrow,
         passed_over=len(passed),
         first_passed=tuple(
@@ -270,7 +273,7 @@ def heading_of(table: Structure) -> Heading:
     return Heading(table.names, [table.kinds[cell] for cell in cells], [row[cell] for cell in cells])
 
 
-def _fewest_cells(table: Structure, last_wanted: int) -> int:
+def _fewest_cells(table: Structure, last_wanted: int, may_be_cut: bool) -> int:
     """A short row is a reading only if what it lacks cannot have shifted or cut a wanted cell."""
     width = len(table.kinds)
     lengths = Counter([len(row.cells) for row in table.rows if len(row.cells) > last_wanted])
@@ -280,7 +283,7 @@ def _fewest_cells(table: Structure, last_wanted: int) -> int:
     if habit and not is_aligned(table.separator):
         return min([width, *(length for length, count in lengths.items() if count > 1)])
     fewest = width
-    while fewest > last_wanted + 2 - habit and table.kinds[fewest - 1] in ("text", ""):
+    while fewest > last_wanted + 1 + (may_be_cut and not habit) and table.kinds[fewest - 1] in ("text", ""):
         fewest -= 1
     return fewest
 

@@ -42,7 +42,7 @@ class _Feed:
     def __init__(self, layout: Layout, name: str, at_start: bool, scanner: Scanner, columns: int) -> None:
         self.name, self.scanner = name, scanner
         self._skip = layout.start * at_start
-        self._columns = columns
+        self._columns, self._fewest_unended = columns, layout.fewest_unended
         self._held = 0
         direct = layout.codec == layout.encoding
         self._converter = None if direct else codecs.getincrementaldecoder(layout.encoding)("replace")
@@ -69,6 +69,7 @@ class _Feed:
         view, self._skip = view[self._skip :], max(self._skip - len(view), 0)
         if last and (self.scanner.pending or view):
             view = memoryview(bytes(view) + b"\n")
+            self.scanner.sieve.expect_cut(self._fewest_unended)
         rows = min(len(view), _BATCH_ROWS, _BATCH_CELLS // max(self._columns, 1) + 1)
         if rows > len(self.lines) and not (last and self._held):
             yield self._release()
