@@ -16,6 +16,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 # Double-double arithmetic needs each operation rounded as written: no contraction, never -ffast-math.
 FLAGS = "-O3 -g0 -DNDEBUG -ffp-contract=off -fno-math-errno -fno-trapping-math -fsigned-char -Wno-unused"
@@ -158,7 +159,8 @@ class BuildKernels(build_ext):
         call = [*COMPILER, *module.extra_compile_args, "-DMS_WIN64=", "-shared", "-s", *module.sources]
         call += [f"-I{folder}" for folder in self.include_dirs]
         call += [f"-L{folder}" for folder in self.library_dirs if os.path.isdir(folder)]
-        subprocess.run([*call, f"-lpython3{sys.version_info.minor}", "-o", scratch], check=True)
+        if subprocess.call([*call, f"-lpython3{sys.version_info.minor}", "-o", scratch]):
+            raise CompileError(f"{module.name} did not compile")
         shutil.copy(scratch, built)
         return None
 

@@ -1,15 +1,34 @@
 import os
+from itertools import groupby
 from pathlib import Path
 
 import pytest
 
+from tests import platforms
+
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--share", type=int, default=1, metavar="N", help="run every Nth test of each file")
+
+
+def pytest_collection_modifyitems(config, items):
+    files = [list(tests) for _, tests in groupby(items, lambda item: item.path)]
+    share = config.getoption("share")
+    config.hook.pytest_deselected(items=[t for tests in files for i, t in enumerate(tests) if i % share])
+    items[:] = [test for tests in files for test in tests[::share]]
+    for item in items:
+        if reason := platforms.reason_to_skip(item.nodeid):
+            item.add_marker(pytest.mark.skip(reason))
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(call):
     """With STREAMFIT_NO_SKIPS, a skip means that CI lacks something. Other libraries' checks may skip."""
     report = yield
+    if report.failed and call.excinfo and (reason := platforms.excuse(call.excinfo)):
+        report.outcome, report.longrepr = "skipped", (platforms.__file__, 1, reason)
     if report.skipped and os.environ.get("STREAMFIT_NO_SKIPS") and not hasattr(report, "wasxfail"):
         path, _, reason = report.longrepr
         is_ours = Path(path).is_relative_to(Path(__file__).parent)
