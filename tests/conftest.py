@@ -24,6 +24,14 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if report.failed and (reason := platforms.missing_tool(report.longreprtext)):
+        report.outcome, report.longrepr = "skipped", (report.nodeid, 1, reason)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(call):
     """With STREAMFIT_NO_SKIPS, a skip means that CI lacks something. Other libraries' checks may skip."""
     report = yield
@@ -35,6 +43,12 @@ def pytest_runtest_makereport(call):
         if is_ours and (REFERENCE.is_dir() or "reference data" not in reason):
             report.outcome, report.longrepr = "failed", f"no test may be skipped here. {reason}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_without_utf8_mode():
+    """The tests' own files are UTF-8, so on Windows they need this set. Users do not set it."""
+    os.environ.pop("PYTHONUTF8", None)
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,9 @@ def excuse(failure):
         return None
     if WINDOWS and (lacking := _UNIX_ONLY.match(str(failure.value))):
         return f"Windows has no {lacking[1] or lacking[2]}"
-    if EMULATOR and (lacking := _NOT_FOREIGN.match(str(failure.value))):
-        return f"{lacking[1]} cannot be installed for {EMULATOR}"
-    return None
+    return missing_tool(str(failure.value))
+
+
+def missing_tool(message):
+    lacking = EMULATOR and _NOT_FOREIGN.search(message)
+    return f"{lacking[1]} has no build that runs under {EMULATOR}" if lacking else None
