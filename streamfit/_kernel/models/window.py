@@ -4,6 +4,8 @@
 Rows [head, split) are the front and [split, tail) the back. When the front runs out, the back becomes
 the front. Suffix sums are kept only at every `block`-th row, and for each row of the block that the
 head is in, so they take O(√n) memory. All sums are brought up to date when they are read.
+
+A late row is moved into its place among the newest rows. One that is further behind waits in a heap.
 """
 
 from __future__ import annotations
@@ -17,6 +19,14 @@ from cython.cimports.libc.math import NAN, sqrt
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memmove
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, exact, minus, pair
+from cython.cimports.streamfit._kernel.arithmetic.late_rows import (
+    Heap,
+    add_late,
+    drop_oldest,
+    late_row,
+    release,
+    sum_into,
+)
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, anchor, clear, merge
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
@@ -35,6 +45,11 @@ from streamfit.batch import Floats
 BACK = cython.declare(cython.const[Py_ssize_t], 1)
 SPARE = cython.declare(cython.const[Py_ssize_t], 2)
 SUFFIXES = cython.declare(cython.const[Py_ssize_t], 3)  # `block` of them, then the marks
+NEAR = cython.declare(cython.const[Py_ssize_t], 256)  # the most rows that make way for a late one
+
+
+def _by_time(rows: Floats) -> Floats:
+    return rows[np.lexsort((rows[:, 0, 1], rows[:, 0, 0]))]
 
 
 @cython.auto_pickle(False)
@@ -50,6 +65,7 @@ class Sliding(Clocked):
     summed: Py_ssize_t
     tail: Py_ssize_t
     disorder: Py_ssize_t  # the most rows that a late row has been behind
+    heap: Heap
     records: Record
     record_count: Py_ssize_t
     block: Py_ssize_t
@@ -62,6 +78,7 @@ class Sliding(Clocked):
     def __dealloc__(self) -> None:
         free(self.rows)
         free(self.records)
+        release(cython.address(self.heap))
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
@@ -91,6 +108,7 @@ class Sliding(Clocked):
     @cython.exceptval(check=False)
     def restart(self) -> cython.void:
         self.head = self.split = self.summed = self.tail = self.disorder = 0
+        release(cython.address(self.heap))
         self.is_fresh = False
         self.changed(cython.NULL, 0)
 
@@ -173,6 +191,10 @@ class Sliding(Clocked):
             self.dropped += 1
             return
         self.has_times |= t.hi == t.hi
+        if self.timed and self.tail - self.head > NEAR and minus(self.time_at(self.tail - NEAR), t).hi > 0:
+            self.failed |= not add_late(cython.address(self.heap), row, w, t, self.form)
+            Sliding.expire(self)
+            return
         stride: Py_ssize_t = self.stride
         for j in range(0 if self.lows else self.shape.inputs):
             if row[j].lo:
@@ -221,6 +243,9 @@ class Sliding(Clocked):
         if self.timed:
             while self.head < self.tail and minus(self.latest, self.time_at(self.head)).hi >= self.span:
                 self.head += 1
+            heap: cython.pointer[Heap] = cython.address(self.heap)
+            while heap.size and minus(self.latest, late_row(heap, 1, self.form)[0]).hi >= self.span:
+                drop_oldest(heap, self.form)
         elif self.tail - self.head > self.span:
             self.head += 1
         self.is_fresh = False
@@ -282,6 +307,8 @@ class Sliding(Clocked):
                 before = suffix
         front: Record = nth(self.records, SUFFIXES + oldest - self.block_start, self.form)
         merge(self.records, front, back, nth(self.records, SPARE, self.form), self.form)
+        if self.heap.size:
+            sum_into(self.records, cython.address(self.heap), 1, self.form)
         self.is_fresh = True
         return self.records
 
@@ -302,23 +329,32 @@ class Sliding(Clocked):
             w: double = self.fetch(index, row)
             t: double = self.time_at(index).hi if self.timed else index - self.head
             tally(spare, clock, row, w, t if clock == BESIDE else NAN, self.form)
+        for place in range(1, self.heap.size + 1):
+            late: Pairs = late_row(cython.address(self.heap), place, self.form)
+            tally(spare, clock, late + 2, late[1].hi, late[0].hi if clock == BESIDE else NAN, self.form)
         return spare[0]
 
     @property
     def n(self) -> int:
         """The rows in the window."""
-        return self.tail - self.head
+        return self.tail - self.head + self.heap.size
 
     def _rows(self, most: Py_ssize_t = -1) -> Floats:
         """The newest rows, oldest first. Each is (high, low) for its time, its weight and its inputs."""
         start: Py_ssize_t = self.head if most < 0 else max(self.head, self.tail - most)
-        rows = np.empty((self.tail - start, self.shape.inputs + 2, 2))
+        size: Py_ssize_t = self.tail - start
+        late: Py_ssize_t = self.heap.size
+        rows = np.empty((size + late, self.shape.inputs + 2, 2))
         view: double[:, :, ::1] = rows
-        for index in range(min(view.shape[0], self.tail - start)):
+        for index in range(min(size, self.tail - start)):
             row: Pairs = cython.cast(Pairs, cython.address(view[index, 0, 0]))
             row[0] = self.time_at(start + index) if self.timed else exact(0)
             row[1] = exact(self.fetch(start + index, row + 2))
-        return rows
+        if not late:
+            return rows
+        first: Pairs = late_row(cython.address(self.heap), 1, self.form)
+        memmove(cython.address(view[size, 0, 0]), first, min(late, self.heap.size) * view.strides[0])
+        return _by_time(rows)[0 if most < 0 else max(len(rows) - most, 0) :]
 
     def _refill(self, rows: Floats) -> None:
         view: cython.const[double][:, :, ::1] = rows.reshape(-1, self.shape.inputs + 2, 2)
@@ -332,8 +368,7 @@ class Sliding(Clocked):
     def _absorb(self, other: Sliding) -> None:
         self.x_tells_time |= other.x_tells_time
         self._absorb_clock(other)
-        rows = np.concatenate((self._rows(), other._rows()))
-        self._refill(rows[np.lexsort((rows[:, 0, 1], rows[:, 0, 0]))])
+        self._refill(_by_time(np.concatenate((self._rows(), other._rows()))))
 
     def _parts(self) -> list[tuple[str, Any]]:
         clock = np.array([self.has_times, self.x_tells_time], np.float64)
