@@ -7,7 +7,7 @@ docs/intervals.md describes the method.
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.libc.math import NAN, cbrt, fabs, isfinite, sqrt
+from cython.cimports.libc.math import NAN, cbrt, erfc, fabs, isfinite, log, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memset
 from cython.cimports.streamfit._kernel.arithmetic.dependence import (
@@ -50,9 +50,9 @@ from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
     shift,
 )
 
-# Normal scores that independent noise passes in 4% of fits, for each of two tests, and in 8% for one alone.
-EACH_OF_TWO = cython.declare(cython.const[double], 1.75)
-ALONE = cython.declare(cython.const[double], 1.41)
+# Independent noise has this much surprise in 8.5% of fits: in two tests together (Fisher's method), and in one.
+TOGETHER = cython.declare(cython.const[double], 4.1)
+ALONE = cython.declare(cython.const[double], 2.47)
 LEAST_FREEDOM = cython.declare(cython.const[double], 4)
 FADED = cython.declare(cython.const[double], 2.0**-24)
 
@@ -66,6 +66,14 @@ def _dot(a: p_double, b: p_double, size: Py_ssize_t) -> double:
     for k in range(size):
         total += a[k] * b[k]
     return total
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _surprise(score: double) -> double:
+    """Minus the logarithm of the chance of a greater normal score."""
+    return -log(erfc(score / sqrt(2)) / 2)
 
 
 @cython.cfunc
@@ -263,12 +271,12 @@ class Examiner:
 
     def is_dependent(self) -> bint:
         """Do the blocks' means scatter more than their rows do, or does each resemble the one before?"""
-        neighbours: double = self.lag * sqrt(self.family.count + 3)
+        neighbours: double = _surprise(self.lag * sqrt(self.family.count + 3))
         freedom: double = self.within_freedom * self.fit.effective_rows / self.fit.mass
         if freedom < LEAST_FREEDOM:
             return neighbours > ALONE
         f: double = self.between / self.family.freedom * self.within_freedom / max(self.within, 1e-300)
-        return neighbours > EACH_OF_TWO or _normal_score(f, self.family.freedom, freedom) > EACH_OF_TWO
+        return neighbours + _surprise(_normal_score(f, self.family.freedom, freedom)) > TOGETHER
 
     def score(self) -> cython.void:
         """For each block: the sum of each whitened term, about the block's mean, times the residual."""

@@ -25,7 +25,7 @@ from cython.cimports.streamfit._kernel.arithmetic.noise_family import (
 # For each kind: the share of the span in which it fades, its variance about a fitted line, its prior weight.
 PACE = cython.declare(double[8], [0.02, 0.06, 0.16, 0, 0, 0.03, 0.1, 0.3])
 SCATTER = cython.declare(double[8], [0.9, 0.77, 0.53, 1.0 / 15, 1.0 / 420, 0.78, 0.43, 0.13])
-PRIOR = cython.declare(double[8], [1, 1, 1, 2.5, 1, 1, 1, 1])
+PRIOR = cython.declare(double[8], [1, 1, 1, 3.5, 1.5, 1, 1, 1])
 # The slow part's variance about a line, over that of the white part in a block's mean.
 LOUDNESS = cython.declare(double[6], [0, 0.1, 0.6, 4, 30, 1000])
 

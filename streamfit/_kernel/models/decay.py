@@ -171,9 +171,6 @@ class Fading(Clocked):
         ahead: double = min(max(minus(now, self.horizon).hi / self.span, -400), 400)
         return exp2(ahead) if self.factors[0] else 1
 
-    def _decay(self) -> tuple[float, float]:
-        return self.newest(), self.squared_mass()
-
     def _absorb(self, other: Fading) -> None:
         spare: Fading = cython.cast(Fading, self.spawn())
         self._absorb_clock(other)
