@@ -10,9 +10,10 @@ import numpy as np
 
 from streamfit.atomic import all_or_none
 from streamfit.batch import Batch, Column
-from streamfit.commands.listing import keyed_as_asked, listed
+from streamfit.commands.listing import fits_of, has_any_fit, keyed_as_asked, listed
 from streamfit.engine.descent import SAMPLE, Search, refit_each
 from streamfit.engine.plan import plan
+from streamfit.engine.rereading import Reader
 from streamfit.engine.spill import Spill, SpilledRows
 from streamfit.engine.summing import blank_model, sum_rows
 from streamfit.errors import DataError
@@ -23,6 +24,7 @@ from streamfit.inference.nonlinear.curve_fit import Clock, CurveProblem, curve_f
 from streamfit.inference.nonlinear.linearised import since
 from streamfit.inference.nonlinear.marquardt import ConvergenceError, undetermined
 from streamfit.options.base import ColumnName, ColumnNames, Path, require, share_out, with_keywords
+from streamfit.options.modelling import Modelling
 from streamfit.options.reading import Reading, ReadingKeywords
 from streamfit.options.running import Running
 from streamfit.options.solving import Curving, Solving
@@ -89,16 +91,17 @@ def curve(
         f"--per needs a time as x, but {planned.x_names[0]!r} holds plain numbers. "
         "If those are Unix times, give --time-unit",
     )
-    with all_or_none(), Spill() as spill:
-        summed = sum_rows(
-            planned, blank_model(planned, 1, Solving.of(level=curving.level)), running, spill.writer
-        )
+    choice = planned.readings[0].layout.choice
+    require(not (choice.has_many_y or choice.factors), "a curve takes one y, and no C()")
+    with all_or_none(), Spill() as spill, Reader(planned, running) as reader:
+        blank = blank_model(planned, Modelling(), Solving.of(level=curving.level, se="classical"))
+        summed = sum_rows(reader, blank, spill.writer)
         rows, fit_one = summed.also.rows(), partial(_fit, names, make, curving.per or "second")
         result = refit_each(
-            summed.fits(), rows, fit_one, running.threads, running.progress, curving.max_passes
+            fits_of(summed.model), rows, fit_one, running.threads, running.progress, curving.max_passes
         )
         result = listed(result, writing)
-        if writing.plot is not None:
+        if writing.plot is not None and has_any_fit(result):
             from streamfit.commands.plot import draw
 
             draw(result, rows, writing.plot, running.threads)

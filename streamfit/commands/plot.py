@@ -1,8 +1,8 @@
 """Turns fits and their spilled rows into what a picture shows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import repeat
 from typing import Any
 
@@ -11,14 +11,17 @@ import numpy as np
 from streamfit._kernel.columns.histogram import count_points
 from streamfit.arrays import as_column, sized
 from streamfit.batch import Batch, Column, Floats
-from streamfit.engine.spill import Spill, SpilledRows
+from streamfit.engine.rereading import Reader, Steps, refined
+from streamfit.engine.scoring import centred_means
+from streamfit.engine.spill import Spill, SpilledRows, Writer
 from streamfit.errors import UsageError
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
+from streamfit.inference.linear.basis import Solved
+from streamfit.inference.season import periods
 from streamfit.threads import cores
-from streamfit.time import SECONDS_PER
 from streamfit.views import picture
-from streamfit.views.groups import rate_unit
+from streamfit.views.groups import rate_unit, subject_text
 from streamfit.views.picture import Band, Density, Extent, Line, Panel, Points
 from streamfit.views.report import equation, number
 
@@ -27,7 +30,7 @@ Predictor = Callable[[list[Column]], Any]
 MAX_PANELS = 36
 _MAX_POINTS, _MAX_POINTS_SMALL, _MAX_ERROR_BARS = 5000, 1000, 300
 _CELLS, _CELLS_SMALL = (500, 220), (140, 70)
-_LINE_POINTS = 1000
+_LINE_POINTS, _MOST_LINE_POINTS = 1000, 20_000
 
 
 def plot(fit: Fit, xs: Any, ys: Any, ax: Any = None) -> Any:
@@ -57,15 +60,61 @@ def draw(result: Fit | FitTable, rows: SpilledRows, target: Any, threads: int | 
     if isinstance(result, Fit):
         picture.draw([_panel(result, rows, threads)], target)
     elif keys := result.group_keys.listed(result.order[:MAX_PANELS]):
-        groups = zip(keys, rows.spill.by_group(rows, keys), strict=True)
-        first = result[keys[0]]
-        heading = f"{first.target} against {', '.join(first.names)}, for each {' and '.join(first.group)}"
-        heading += f" (the first {len(keys)} of {len(result):,})" * (len(keys) < len(result))
-        picture.draw([_panel(result[key], group, threads) for key, group in groups], target, heading)
+        _draw_sheet(result, rows.spill.by_group(rows, keys), target, threads)
 
 
-def _panel(fit: Fit, rows: SpilledRows, threads: int) -> Panel:
-    is_small, is_defined = bool(fit.group), _is_defined(fit)
+def draw_again(
+    result: Fit | FitTable, keys: Any, reader: Reader, spill: Spill, target: Any, threads: int | None
+) -> None:
+    """Reads the rows once more, for fits that decide where they go. `keys` are those of the table of sums."""
+    shown = [result] if isinstance(result, Fit) else map(result.at, result.order[:MAX_PANELS].tolist())
+    rows = {(fit.target, *fit.group.values()): SpilledRows(spill, []) for fit in shown}
+
+    def steps(fit: Fit) -> Steps:
+        if (name := (fit.target, *fit.group.values())) in rows:
+            rows[name] = (yield partial(_Placing, spill, fit)).rows()
+        return fit
+
+    refined(result, keys, reader, steps)
+    if isinstance(result, Fit):
+        draw(result, *rows.values(), target, threads)  # type: ignore[call-arg]
+    else:
+        _draw_sheet(result, list(rows.values()), target, threads or cores())
+
+
+class _Placing(Writer):
+    """Takes off absorbed intercepts, and leaves out junk so far off that it would hide the rest."""
+
+    def __init__(self, spill: Spill, fit: Fit) -> None:
+        super().__init__(spill)
+        self._fit, means = fit, centred_means(fit) if _is_defined(fit) else None
+        self._offsets = None if means is None else means[:, 1:] @ Solved.of(fit).whiten[-1, 1:]
+
+    def add(self, batch: Batch) -> None:
+        if self._offsets is not None:
+            batch = batch._replace(y=Column(batch.y.values - self._offsets[batch.codes]))
+        if self._fit.method == "robust":
+            values = np.array([c.values / 1e9 if c.is_time else c.values for c in (*batch.x, batch.y)]).T
+            low, high = np.transpose(self._fit.ranges)
+            reach = 2 * (high - low)
+            batch = batch.take(
+                np.flatnonzero(((values >= low - reach) & (values <= high + reach)).all(axis=1))
+            )
+        super().add(batch._replace(codes=None))
+
+
+def _draw_sheet(table: FitTable, rows: Sequence[SpilledRows], target: Any, threads: int) -> None:
+    fits = [table.at(row) for row in table.order[:MAX_PANELS].tolist()]
+    heading = subject_text(table, fits[0]) + f" (the first {len(fits)} of {len(table):,})" * (
+        len(fits) < len(table)
+    )
+    panels = [_panel(fit, own, threads, True) for fit, own in zip(fits, rows, strict=True)]
+    picture.draw(panels, target, heading)
+
+
+def _panel(fit: Fit, rows: SpilledRows, threads: int, is_small: bool = False) -> Panel:
+    is_defined = _is_defined(fit)
+    labels = [*fit.group.values(), *[fit.target] * fit.subject.provenance.has_y_key]
     has_own_errors = False
     if not rows.size:
         data: Points | Density = Points(np.empty(0), np.empty(0))
@@ -81,10 +130,10 @@ def _panel(fit: Fit, rows: SpilledRows, threads: int) -> Panel:
             data, residuals = _densities(fit, rows, threads, _CELLS_SMALL if is_small else _CELLS)
     is_time = fit.times[0] and not _against_fitted(fit)
     return Panel(
-        title=", ".join(value or "(empty)" for value in fit.group.values()) or _title(fit),
-        caption=_caption(fit),
+        title=", ".join(value or "(empty)" for value in labels) if is_small else _title(fit),
+        caption=_caption(fit, is_small, fit.n - rows.size),
         x_label=f"fitted {fit.target}" if _against_fitted(fit) else fit.names[0] + " (UTC)" * is_time,
-        y_label=fit.target,
+        y_label=fit.target + f", less each {fit.details.get('absorb')}'s own level" * bool(fit.absorbed),
         is_time=is_time and bool(rows.size),
         data=data,
         residuals=residuals if is_defined else None,
@@ -93,7 +142,7 @@ def _panel(fit: Fit, rows: SpilledRows, threads: int) -> Panel:
 
 
 def _against_fitted(fit: Fit) -> bool:
-    return len(fit.names) > 1 and _is_defined(fit)
+    return bool(len(fit.inputs) > 1 or fit.design.factors) and _is_defined(fit)
 
 
 def _is_defined(fit: Fit) -> bool:
@@ -102,7 +151,7 @@ def _is_defined(fit: Fit) -> bool:
 
 def _quick_predictor(fit: Fit) -> Predictor:
     """A pixel needs few digits, so a linear fit is rebuilt in doubles from a few of its values."""
-    if fit.method == "curve" or not _is_defined(fit):
+    if fit.method == "curve" or fit.design.powers or not _is_defined(fit):
         return fit.predict
     units = [1e9 if is_time else 1.0 for is_time in fit.times]
     lows, highs = np.array(fit.ranges[:-1]).T * units
@@ -116,7 +165,7 @@ def _quick_predictor(fit: Fit) -> Predictor:
     series = [np.polynomial.polynomial.polyfit(nodes, along(i), fit.degree) for i in range(len(units))]
 
     def predict(x: list[Column]) -> Floats:
-        total = series[0][0]
+        total, x = series[0][0], x if len(x) == len(series) else fit.design.numeric(x)
         for column, middle, half, factors in zip(x, middles, halves, series, strict=True):
             place = (column.values - middle) / half
             total = reduce(lambda inner, factor: (inner + factor) * place, factors[:0:-1], 0.0) + total
@@ -167,7 +216,8 @@ def _widened(low: float, high: float) -> Extent:
 
 def _line(fit: Fit, data: Points | Density, has_own_errors: bool) -> Line:
     first, last = data.across if isinstance(data, Density) else (data.x.min(), data.x.max())
-    x = np.linspace(first, last, _LINE_POINTS)
+    waves = (last - first) * fit.design.unit / periods(fit.names)[0] if fit.design.waves else 0
+    x = np.linspace(first, last, int(min(max(8 * waves, _LINE_POINTS), _MOST_LINE_POINTS)))
     if _against_fitted(fit):
         return Line(x, x, [])
     at = Column(x * 1e9, None, True) if fit.times[0] else Column(x)
@@ -181,29 +231,40 @@ def _line(fit: Fit, data: Points | Density, has_own_errors: bool) -> Line:
 
 def _title(fit: Fit) -> str:
     """The equation of a line in time is about 1970, so its rate says more."""
-    if not _is_defined(fit) or (fit.times[0] and not fit.is_line and fit.method != "curve"):
-        return f"{fit.target} against {', '.join(fit.names)}"
-    return f"{fit.target}: {_rate(fit)}" if fit.is_line and fit.times[0] else equation(fit)
+    if _is_defined(fit) and fit.has_slope and (fit.times[0] or fit.design.waves):
+        return f"{fit.target}: {_rate(fit)}"
+    if (
+        not _is_defined(fit)
+        or fit.design.waves
+        or fit.design.levels
+        or (fit.times[0] and fit.method != "curve")
+    ):
+        return f"{fit.target} against {', '.join(fit.inputs)}"
+    return equation(fit)
 
 
 def _rate(fit: Fit) -> str:
     unit = rate_unit([fit])
-    return f"{fit.slope * SECONDS_PER[unit]:+.4g} per {unit}" if unit else f"slope {fit.slope:.4g}"
+    return f"{fit.slope * fit.units_per(unit):+.4g} per {unit}" if unit else f"slope {fit.slope:.4g}"
 
 
-def _caption(fit: Fit) -> str:
+def _caption(fit: Fit, is_small: bool, hidden: int) -> str:
     facts = [f"{fit.n:,} row{'s' * (fit.n != 1)}"]
     if fit.status != "ok":
         return f"{facts[0]} · {fit.status}"
     if fit.method == "curve":
         facts += [f"{term.name} = {term.estimate:.4g}" for term in fit.terms]
         facts += [f"x in {fit.details['per']}s"] if "per" in fit.details else []
-    elif fit.is_line and (fit.group or (fit.per and not fit.times[0])):
+    elif fit.has_slope and (is_small or (fit.per and not fit.times[0] and fit.is_line)):
         facts.append(_rate(fit))
+    if "discounted" in fit.details:
+        facts.append(
+            f"{fit.details['discounted']:,} discounted" + f", {hidden:,} too far off to draw" * (hidden > 0)
+        )
     if "mswd" in fit.details:
         facts.append(f"MSWD {number(fit.details['mswd'], 3)}")
     else:
         facts += [f"R² {fit.r2:.4f}"] * math.isfinite(fit.r2)
-        if not fit.group and math.isfinite(fit.residual_std):
+        if not is_small and math.isfinite(fit.residual_std):
             facts.append(f"residual deviation {number(fit.residual_std, 3)}")
     return " · ".join(fact.replace(" ", "\N{NO-BREAK SPACE}") for fact in facts)

@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from streamfit.commands.listing import listed
+from streamfit.commands.listing import fits_of, listed
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
-from streamfit.models.groups import Groups
 from streamfit.options.writing import Writing
 from streamfit.outputs import check_outputs
 from streamfit.storage import load
 
-
-def fits_of(model: Any, **choices: Any) -> Fit | FitTable:
-    return model.fits(**choices) if isinstance(model, Groups) else model.fit(**choices)
+__all__ = ["fits_of", "show"]
 
 
 def show(state: str, **options: Any) -> Fit | FitTable:

@@ -40,7 +40,7 @@ class FillWatch:
         self._rest = [(math.inf, -math.inf)] * width
 
     def add(self, batch: Batch) -> None:
-        for place, column in enumerate((*batch.x, batch.y)):
+        for place, column in enumerate((*batch.x, *batch.ys)):
             if column.is_time:
                 continue
             values = np.ascontiguousarray(column.values)

@@ -1,98 +1,215 @@
 """The pass that every fit begins with: from a plan to the sums of all rows."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from streamfit.batch import Batch
+import numpy as np
+
+from streamfit.batch import Batch, Column
 from streamfit.engine.fills import FillWatch
 from streamfit.engine.parts import Consumer
-from streamfit.engine.passes import consume
 from streamfit.engine.plan import Plan
+from streamfit.engine.rereading import CLUSTER, Reader, pieces
 from streamfit.formats.decoder import Tally
-from streamfit.inference.fit import Fit
-from streamfit.inference.fit_table import FitTable
+from streamfit.inference.design import design_of, indicators, level_term, levels_in, placed
+from streamfit.inference.misfit import Glimpse
+from streamfit.inference.season import season_names
+from streamfit.keys import Keys
 from streamfit.models.accumulator import Accumulator
+from streamfit.models.finishing import owner_of, with_levels
 from streamfit.models.record_table import RecordTable
+from streamfit.options.base import require
+from streamfit.options.modelling import Modelling
 from streamfit.options.provenance import Provenance
 from streamfit.options.reading import Reading
-from streamfit.options.running import Running
 from streamfit.options.solving import PLAIN, Solving
-from streamfit.time import refuse_serial_days
+from streamfit.options.spec import Spec
+from streamfit.texts import Texts
+from streamfit.time import is_clock_name, settle_unit, unit_in_name, unix_unit
+
+_MOST_POWERS = 3  # beside other terms they are powers about zero, which cancel
+_CELLS_AT_ONCE = 1 << 20
 
 
 class Summed(NamedTuple):
     model: Accumulator | RecordTable
+    """With several y, a table whose last key says which."""
     also: Any
     """The merged consumers that saw each batch in the same pass."""
-
-    def fits(self) -> Fit | FitTable:
-        model = self.model
-        return model.fits(model.prototype.solving) if isinstance(model, RecordTable) else model.fit()
+    glimpse: Glimpse
 
 
-def blank_model(planned: Plan, degree: int = 1, solving: Solving = PLAIN) -> Accumulator:
-    request = planned.request
-    model = Accumulator(list(planned.x_names), degree, target=planned.y_name, time_unit=request.time_unit)
-    model.solving, model.provenance = solving, Provenance(planned.by_names)
-    model._expect(planned.times)
+def blank_model(planned: Plan, modelling: Modelling, solving: Solving = PLAIN) -> Accumulator:
+    """With `absorb`, that column has to be the last of the plan's groups."""
+    choice, x = planned.readings[0].layout.choice, planned.x_names
+    levels = tuple((pick.name, ("",)) for pick in choice.factors)
+    clock, unit = _clock(planned, bool(solving.per or modelling.season))
+    if modelling.season and not any(planned.times):
+        require(x, "--season needs the time as an x")
+        unit = settle_unit(x[clock], unit)
+    made = [*season_names(modelling.season), *(level_term(name, "") for name, _ in levels)]
+    degree = modelling.degree
+    if made and degree > 1:
+        require(len(x) == 1, "a polynomial takes one x")
+        require(degree <= _MOST_POWERS, f"with --season or C(), the degree is at most {_MOST_POWERS}")
+        made, degree = [*(f"{x[0]}^{power}" for power in range(2, degree + 1)), *made], 1
+    time_unit = (
+        unix_unit(planned.request.time_unit) if planned.times[:1] == (True,) or planned.request.time else None
+    )
+    model = Accumulator.__new__(Accumulator)
+    target = "y" if choice.has_many_y else planned.y_name
+    model._configure(Spec((*x, *made), degree, target, time_unit, x_unit=unit, clock=clock))
+    model._expect((*planned.times, *[False] * len(made)))
+    model.solving = solving
     model.fit()  # refuses a wrong option now, and not after the pass
+    model.provenance = Provenance(
+        (*planned.by_names, *["y"] * choice.has_many_y),
+        levels=levels,
+        season=modelling.season,
+        absorbed=modelling.absorb is not None,
+        has_y_key=choice.has_many_y,
+    )
     return model
 
 
-def sum_rows(
-    planned: Plan, blank: Accumulator, running: Running, also: Callable[[], Consumer] | None = None
-) -> Summed:
-    make = partial(_Sums, blank, len(planned.by_names), also)
-    if running.is_remote:
-        from streamfit.engine.cluster import connected, consume_on
-
-        with nullcontext(running.client) if running.scheduler is None else connected(running.scheduler) as on:
-            sums, tally = consume_on(on, planned, make, running.progress)
-    else:
-        sums, tally = consume(planned, make, running.threads, running.progress)
-    if blank.solving.per and not planned.times[0]:
-        refuse_serial_days(planned.x_names[0], *sums.fills.span(0))
-    owner = sums.model
-    if isinstance(owner, RecordTable):
-        tally.messages += owner.drop_nameless()
-        owner = owner.prototype
-    hints = sums.fills.hints([*planned.x_names, planned.y_name])
-    owner.provenance = replace(_provenance(planned, tally), hints=tuple(hints))
-    return Summed(sums.model, sums.also)
+def _clock(planned: Plan, is_needed: bool) -> tuple[int, str | None]:
+    """The x of plain numbers that tells the time, and its unit. `latency (ms)` does only if one is needed."""
+    if any(planned.times):
+        return 0, None
+    stated = list(enumerate(zip(planned.x_names, planned.x_units, strict=True)))
+    is_given = planned.request.time_unit and not planned.request.time
+    for place, (name, unit) in stated:
+        if is_clock_name(name) or (unit and (is_given or unit != unit_in_name(name))):
+            return place, unit or "s"
+    return next(((place, unit) for place, (_, unit) in stated if unit and is_needed), (0, None))
 
 
-def _provenance(planned: Plan, tally: Tally) -> Provenance:
+def sum_rows(reader: Reader, blank: Accumulator, also: Callable[[], Consumer] | None = None) -> Summed:
+    planned, ys = reader.plan, reader.y_names
+    sums, tally = reader.read(partial(_Sums, blank, len(planned.by_names), len(ys), also))
+    for model in sums.models if planned.by_names else ():
+        nameless = model.drop_nameless()
+    tally.messages += nameless if planned.by_names else 0
+    tally.filtered += sums.weightless
+    model = _stacked(sums.models, ys) if blank.provenance.has_y_key else sums.models[0]
+    owner = owner_of(model)
+    hints = tuple(sums.fills.hints([*planned.x_names, *ys]))
+    owner.provenance = _recorded(replace(owner.provenance, hints=hints), planned, tally)
+    return Summed(model, sums.also, sums.glimpse)
+
+
+def _stacked(models: list[Any], ys: tuple[str, ...]) -> RecordTable:
+    if isinstance(models[0], Accumulator):
+        keys = Keys(1)
+        keys.number([Texts.of(ys)])
+        require(len(keys) == len(ys), "a y is named twice")
+        return RecordTable.of(models[0], keys, models)
+    for table, name in zip(models, ys, strict=True):
+        groups, count = table.keys, len(table.keys)
+        table.keys = Keys(groups.width + 1)
+        table.keys.number([*groups.columns(np.arange(count)), Texts.coded([name], np.zeros(count, np.int32))])
+        table.keys.types = [*groups.types, None]
+    total: RecordTable = models.pop(0)
+    while models:
+        total.merge(models.pop(0))
+    return total
+
+
+def _recorded(provenance: Provenance, planned: Plan, tally: Tally) -> Provenance:
     request = planned.request
-    first_bad = [f"The first bad row: {tally.first_bad}"] if tally.first_bad else []
     cells = Reading(
         missing=request.missing,
         date_order=request.date_order or planned.readings[0].layout.date_order,
         time_unit=request.time_unit,
         timezone=request.timezone,
+        weight=request.weight,
     )
-    understood = (*planned.notes, *first_bad)
-    return Provenance(planned.by_names, tally.bad, tally.messages + tally.totals, understood, request=cells)
+    return replace(
+        provenance,
+        bad=tally.bad,
+        messages=tally.passed_over,
+        filtered=tally.filtered,
+        understood=(*planned.notes, *tally.notes(len(planned.readings) > 1)),
+        request=cells,
+    )
 
 
 class _Sums:
-    """What one part adds its rows to."""
+    """What one part adds its rows to: a model for each y."""
 
-    def __init__(self, blank: Accumulator, key_width: int, also: Callable[[], Consumer] | None) -> None:
-        self.model: Any = RecordTable(blank, key_width) if key_width else blank.blank()
-        self.fills = FillWatch(len(blank.names) + 1)
+    def __init__(
+        self, blank: Accumulator, key_width: int, ys: int, also: Callable[[], Consumer] | None
+    ) -> None:
+        def table() -> RecordTable:
+            return RecordTable(blank, key_width, blocks=not blank.provenance.absorbed)
+
+        self.models: list[Any] = [table() if key_width else blank.blank() for _ in range(ys)]
+        self._design = design = design_of(blank.spec, blank.times, blank.provenance.levels)
+        self.fills = FillWatch(len(design.numbers) + ys)
+        self.glimpse = Glimpse()
+        self._glimpses = not (key_width or design.levels or ys > 1) and (
+            len(design.numbers) == 1 or design.clock is not None
+        )
+        self.weightless = 0
         self.also = also() if also else None
 
     def add(self, batch: Batch) -> None:
-        self.model.add(batch)
         self.fills.add(batch)
+        if self._glimpses:
+            self.glimpse.add(batch)
         if self.also is not None:
             self.also.add(batch)
+        if CLUSTER in batch.labels:
+            batch = _lacking(batch, np.diff(batch.labels[CLUSTER].offsets) == 0)
+        for piece in self._expanded(batch):
+            for model, y in zip(self.models, piece.ys, strict=True):
+                model.add(piece._replace(y=y))
+            if piece.w and not piece.w.values.all():
+                rows = piece.w.values == 0
+                self.weightless += int(
+                    np.isfinite([column.values[rows] for column in (*piece.x, piece.y)]).all(0).sum()
+                )
 
     def merge(self, later: "_Sums") -> None:
-        self.model.merge(later.model)
+        self._meet(owner_of(later.models[0]).provenance.levels)
+        later._meet(owner_of(self.models[0]).provenance.levels)
+        for ours, theirs in zip(self.models, later.models, strict=True):
+            ours.merge(theirs)
         self.fills.merge(later.fills)
+        self.glimpse.merge(later.glimpse)
+        self.weightless += later.weightless
         if self.also is not None and later.also is not None:
             self.also.merge(later.also)
+
+    def _meet(self, levels: Any) -> None:
+        if levels:
+            self.models = [with_levels(model, levels) for model in self.models]
+
+    def _expanded(self, batch: Batch) -> Iterator[Batch]:
+        """With the model's columns as x, few enough rows at a time to stay small."""
+        design = self._design
+        if not (design.waves or design.levels):
+            yield batch
+            return
+        found = [levels_in(texts) for texts in batch.factors.values()]
+        self._meet(
+            tuple((name, tuple(levels)) for name, (levels, _) in zip(design.factors, found, strict=True))
+        )
+        owner = owner_of(self.models[0])
+        known = [
+            {level: at for at, level in enumerate(levels) if level} for _, levels in owner.provenance.levels
+        ]
+        places = [(placed(*cells, own), max(len(own), 1)) for cells, own in zip(found, known, strict=True)]
+        for rows, piece in pieces(batch, min(_CELLS_AT_ONCE // len(owner.names), 16_384)):
+            levels = [column for codes, count in places for column in indicators(codes[rows], count)]
+            yield piece._replace(x=[*design.numeric(piece.x), *levels])
+
+
+def _lacking(batch: Batch, rows: Any) -> Batch:
+    """Makes these rows missing."""
+    if not rows.any():
+        return batch
+    y, *more_y = (Column(np.where(rows, np.nan, column.values), column.low) for column in batch.ys)
+    return batch._replace(y=y, more_y=more_y)

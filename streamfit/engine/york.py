@@ -1,21 +1,16 @@
 """York's fit over spilled rows."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from streamfit.batch import Batch
 from streamfit.engine.descent import SAMPLE, Search
+from streamfit.engine.plan import Plan
 from streamfit.engine.spill import SpilledRows, Writer
-from streamfit.errors import UsageError
 from streamfit.inference.fit import Fit
 from streamfit.inference.nonlinear.york import Upright, York, check_errors, york_fit
-from streamfit.options.modelling import Modelling
-from streamfit.options.reading import Reading
-from streamfit.options.running import Running
-from streamfit.options.solving import Solving
-from streamfit.options.writing import Writing
+from streamfit.options.base import require
 
 _TIE = 1e-12
 _STEEP = 1e6
@@ -27,24 +22,9 @@ class CheckedWriter(Writer):
         super().add(batch)
 
 
-def york_request(
-    request: Reading, modelling: Modelling, solving: Solving, writing: Writing, running: Running
-) -> Reading:
-    """Asks for the two uncertainties too."""
-    if modelling.x_error is None or modelling.y_error is None:
-        raise UsageError("--method york needs --x-error and --y-error, columns of standard deviations")
-    others = {
-        "--degree": modelling.degree > 1,
-        "--save": writing.save is not None,
-        "--scheduler": running.is_remote,
-        "--no-intercept": not solving.intercept,
-        "--ridge": solving.ridge,
-        "several -x": len(request.x) > 1,
-        "--weight": request.weight,
-    }
-    if clashes := [name for name, is_given in others.items() if is_given]:
-        raise UsageError(f"--method york does not go with {' or '.join(clashes)}")
-    return replace(request, named=(("x_error", modelling.x_error), ("y_error", modelling.y_error)))
+def check_columns(planned: Plan) -> None:
+    choice = planned.readings[0].layout.choice
+    require(not (choice.has_many_y or choice.factors), "--method york fits one y against one x, without C()")
 
 
 def fit_york(line: Fit, rows: SpilledRows, search: Search) -> Fit:

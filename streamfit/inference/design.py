@@ -1,4 +1,4 @@
-"""How the columns that a user has become those of a model: the numbers, then seasons, then levels."""
+"""How a user's columns become those of a model: the numbers, their powers, seasons, then levels."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from streamfit._kernel.text.key_table import KeyTable
 from streamfit.batch import Column, Floats
-from streamfit.inference.season import season_columns, wave_of
+from streamfit.inference.season import power_columns, season_columns, wave_of
+from streamfit.options.spec import Spec
 from streamfit.texts import Texts, all_of
+from streamfit.time import NANOSECONDS, SECOND
 
 Levels = tuple[tuple[str, tuple[str, ...]], ...]
 """Each `C(column)` with its levels, sorted. The first has no term."""
@@ -20,6 +22,8 @@ Levels = tuple[tuple[str, tuple[str, ...]], ...]
 
 class Design(NamedTuple):
     numbers: tuple[str, ...]
+    powers: int
+    """How many powers of the first number follow, from its square on."""
     waves: tuple[str, ...]
     levels: Levels
     clock: int | None
@@ -35,13 +39,20 @@ class Design(NamedTuple):
     def seasons(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(wave.season for wave in map(wave_of, self.waves) if wave))
 
+    def numeric(self, x: Sequence[Column]) -> list[Column]:
+        """The model's columns, but for those of levels."""
+        powers = power_columns(self.powers, x[0]) if self.powers else ()
+        waves = season_columns(self.waves, x[self.clock or 0], self.unit) if self.waves else ()
+        return [*x, *powers, *waves]
+
     def expanded(self, x: Sequence[Column], labels: Sequence[Texts] = ()) -> list[Column]:
         """The model's columns. A row whose level is empty or unknown is missing."""
-        columns = list(x)
-        if self.waves:
-            columns += season_columns(self.waves, x[self.clock or 0], self.unit)
+        columns = self.numeric(x)
         for texts, (_, levels) in zip(labels, self.levels, strict=True):
-            columns += indicators(_places(texts, levels), len(levels))[1:]
+            places = _places(texts, levels)
+            columns += indicators(places, len(levels))[1:]
+            if len(levels) == 1:
+                columns[0] = columns[0]._replace(values=np.where(places < 0, math.nan, columns[0].values))
         return columns
 
     def unknown(self, labels: Sequence[Texts]) -> NDArray[np.bool_]:
@@ -52,13 +63,16 @@ class Design(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def design_of(names: tuple[str, ...], levels: Levels, units: tuple[float | None, ...]) -> Design:
-    """`units` has the seconds in one unit of each column that is a time."""
-    terms = {level_term(name, level) for name, known in levels for level in known}
+def design_of(spec: Spec, times: tuple[bool, ...], levels: Levels) -> Design:
+    names = spec.names
+    made = {level_term(name, level) for name, known in levels for level in known}
     waves = tuple(name for name in names[1:] if wave_of(name))
-    numbers = tuple(name for name in names if name not in terms and name not in waves)
-    clock = next((place for place in range(len(numbers)) if units[place]), None)
-    return Design(numbers, waves, levels, clock, units[clock or 0] or 1.0)
+    powers = [name for k, name in enumerate(names[1:], 2) if name == f"{names[0]}^{k}" and (waves or levels)]
+    numbers = tuple(name for name in names if name not in made.union(waves, powers))
+    if any(times):
+        return Design(numbers, len(powers), waves, levels, times.index(True), 1.0)
+    unit = NANOSECONDS[spec.x_unit or "s"] / SECOND
+    return Design(numbers, len(powers), waves, levels, spec.clock if spec.x_unit else None, unit)
 
 
 def level_term(factor: str, level: str) -> str:
@@ -91,7 +105,7 @@ def placed(found: Sequence[str], codes: NDArray[np.int32], known: Mapping[str, i
 
 
 def _places(texts: Texts, levels: Sequence[str]) -> NDArray[np.intp]:
-    return placed(*levels_in(texts), {level: place for place, level in enumerate(levels)})
+    return placed(*levels_in(texts), {level: place for place, level in enumerate(levels) if level})
 
 
 def _level(cell: str) -> str:

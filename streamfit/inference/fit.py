@@ -16,6 +16,7 @@ from streamfit.inference.crossing import Crossing, crossing
 from streamfit.inference.design import Design, design_of
 from streamfit.inference.figures import Figures, Subject
 from streamfit.inference.inputs import inputs_of
+from streamfit.inference.tangent import last_slope
 from streamfit.inference.terms import FIGURES, Term, Terms, critical_t, p_of_f
 from streamfit.time import NANOSECONDS, SECOND, SECONDS_PER
 from streamfit.views.report import as_html, as_text
@@ -54,6 +55,15 @@ class Centre(NamedTuple):
     variance: float
 
 
+class Absorbed(NamedTuple):
+    """The levels whose intercepts were taken out."""
+
+    rows: Any
+    """Theirs in the table of sums."""
+    means: Floats
+    """For each: its weight, and its mean of each column that `Solution.basis` speaks of."""
+
+
 def _viewed(path: str, kind: type[_T]) -> _T:
     return cast(_T, property(attrgetter(path)))
 
@@ -74,6 +84,9 @@ class Fit:
     """Further fields of the record."""
     remarks: tuple[str, ...] = ()
     """Further lines of the report."""
+    glimpse: Floats | None = None
+    """Some rows from all over the input, as `misfit` reads them."""
+    absorbed: "Absorbed | None" = None
 
     r2 = _viewed("figures.r2", float)
     adj_r2 = _viewed("figures.adj_r2", float)
@@ -93,6 +106,8 @@ class Fit:
     method = _viewed("subject.method", str)
     level = _viewed("subject.solving.level", float)
     bad = _viewed("subject.provenance.bad", int)
+    filtered = _viewed("subject.provenance.filtered", int)
+    passed_over = _viewed("subject.provenance.messages", int)
 
     @property
     def n(self) -> int:
@@ -107,6 +122,11 @@ class Fit:
         return self.subject.solving.per
 
     @property
+    def mean_weight(self) -> float:
+        solution = getattr(self.surface, "solution", None)
+        return cast(float, solution.weight / self.n if solution and not self.subject.spec.span else 1.0)
+
+    @property
     def se(self) -> str:
         """How the errors were estimated: "classical", "serial", "hc1", "hc3", "hac" or "cluster"."""
         return cast(str, self.details.get("se", "classical"))
@@ -118,12 +138,13 @@ class Fit:
     @property
     def has_intercept(self) -> bool:
         """Whether the first term is one."""
-        return self.subject.solving.intercept and self.method != "curve" and "absorbed" not in self.details
+        return (
+            self.subject.solving.intercept and self.subject.terms[0] == "intercept" and self.method != "curve"
+        )
 
     @cached_property
     def design(self) -> Design:
-        units = tuple(1.0 if is_time else None for is_time in self.times)
-        return design_of(self.names, self.subject.provenance.levels, units)
+        return design_of(self.subject.spec, self.times, self.subject.provenance.levels)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -145,7 +166,7 @@ class Fit:
     def rate_term(self) -> Term | None:
         """The term of a straight line's x, or of the time among several x."""
         place = 0 if self.has_slope else self.design.clock
-        is_straight = place is not None and self.degree == 1 and self.method != "curve"
+        is_straight = place is not None and self.degree + self.design.powers == 1 and self.method != "curve"
         return self.terms[self.has_intercept + (place or 0)] if is_straight else None
 
     def units_per(self, per: str | None) -> float:
@@ -173,7 +194,8 @@ class Fit:
         """What the report says of the input."""
         known = self.subject.provenance
         passed = f"Passed over {known.messages:,} line{'s' * (known.messages > 1)} without a reading."
-        return (*self.remarks, *known.understood, *[passed] * bool(known.messages), *known.hints)
+        is_unsaid = known.messages and not any(line.startswith("Passed over") for line in known.understood)
+        return (*self.remarks, *known.understood, *[passed] * bool(is_unsaid), *known.hints)
 
     @property
     def slope(self) -> float:
@@ -183,19 +205,33 @@ class Fit:
 
     @property
     def intercept(self) -> float:
-        if self.method == "curve" or "absorbed" in self.details:
+        if self.method == "curve" or self.subject.solving.intercept != self.has_intercept:
             return math.nan
         return cast(float, self.figures.estimates[0]) if self.has_intercept else 0.0
 
     @property
     def rate(self) -> float:
-        """The slope, or among several x the time's coefficient, per `per`."""
-        return (self.rate_term or self.slope_term).estimate * self.units_per(self.per)
+        """Per `per`: the slope, the time's coefficient among several x, or a polynomial's at its last x."""
+        return self.rate_per(self.per)[0]
 
     @property
     def rate_interval(self) -> tuple[float, float]:
-        term, scale = self.rate_term, self.units_per(self.per)
-        return (term.low * scale, term.high * scale) if term else (math.nan, math.nan)
+        return self.rate_per(self.per)[1:] if self.has_rate else (math.nan, math.nan)
+
+    @property
+    def has_rate(self) -> bool:
+        is_polynomial = self.degree + self.design.powers > 1 and bool(self.per or self.design.clock == 0)
+        return is_polynomial or self.rate_term is not None
+
+    def rate_per(self, per: str | None) -> tuple[float, float, float]:
+        """The rate and the ends of its interval."""
+        scale = self.units_per(per)
+        if self.rate_term or not self.has_rate:
+            term = self.rate_term or self.slope_term
+            return term.estimate * scale, term.low * scale, term.high * scale
+        slope, stderr = last_slope(self)
+        reach = critical_t(self.dof, self.level) * stderr
+        return slope * scale, (slope - reach) * scale, (slope + reach) * scale
 
     @property
     def f_p(self) -> float:
@@ -204,7 +240,7 @@ class Fit:
 
     @property
     def covariance(self) -> Floats:
-        return self.surface.covariance()
+        return self.surface.covariance()[-len(self.terms) :, -len(self.terms) :]
 
     def refitted(self, **changes: Any) -> "Fit":
         """The same rows by another method. Each keyword names a field here, in `Subject` or in `Figures`."""
@@ -267,25 +303,34 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         """A record that strict JSON can hold: what is undefined or infinite is None."""
+        terms = [{"name": term.name, **_figures(term, FIGURES)} for term in self.terms]
         record = {
             "group": dict(self.group),
+            "y": self.target,
             "status": self.status,
             "n": self.n,
             "missing": self.missing,
             "bad": self.bad,
+            "filtered": self.filtered,
+            "passed_over": self.passed_over,
             "slope": _finite(self.slope) if self.has_slope else None,
             **_figures(self, _FIGURES),
             "level": self.level,
             "method": self.method,
             "se": self.se,
-            "terms": [{"name": term.name, **_figures(term, FIGURES)} for term in self.terms],
+            "terms": terms,
         }
         if self.per:
-            rate, (low, high) = self.rate if self.rate_term else math.nan, self.rate_interval
-            record.update(rate=_finite(rate), rate_low=_finite(low), rate_high=_finite(high), per=self.per)
+            if self.rate_term and not self.has_slope:
+                terms[self.has_intercept + (self.design.clock or 0)].update(self._rates())
+            record.update(self._rates(), per=self.per)
         record.update({name: _finite(value) for name, value in self.details.items()})
         hints = self.subject.provenance.hints
         return record | {"hints": list(hints)} if hints else record
+
+    def _rates(self) -> dict[str, Any]:
+        rates = (self.rate if self.has_rate else math.nan, *self.rate_interval)
+        return dict(zip(("rate", "rate_low", "rate_high"), map(_finite, rates), strict=True))
 
     def __repr__(self) -> str:
         return as_text(self)

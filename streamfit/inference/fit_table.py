@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamfit._kernel.text.key_table import KeyTable
 from streamfit._kernel.text.text_columns import natural_ranks
 from streamfit.batch import Floats
 from streamfit.errors import UsageError
@@ -52,9 +53,14 @@ class FitTable(Mapping[Any, Fit], Framed):
     @cached_property
     def by(self) -> tuple[str, ...]:
         width = self.group_keys.width
-        return self.subject.provenance.by or tuple(
-            f"key{j + 1}" if width > 1 else "key" for j in range(width)
-        )
+        known = self.subject.provenance.by
+        names = known or tuple(f"key{j + 1}" if width > 1 else "key" for j in range(width))
+        return names[:-1] if self.has_y_key else names
+
+    @property
+    def has_y_key(self) -> bool:
+        """Whether there are several y, and the last part of each key is the name of one."""
+        return self.subject.provenance.has_y_key
 
     @cached_property
     def order(self) -> Rows:
@@ -62,7 +68,9 @@ class FitTable(Mapping[Any, Fit], Framed):
         if self.chosen is not None:
             return self.chosen
         every = np.arange(len(self.figures))
-        ranks = [_ranks(texts) for texts in self.group_keys.columns(every)]
+        columns = self.group_keys.columns(every)
+        ranks = [_ranks(texts) for texts in columns[: len(self.by)]]
+        ranks += [texts.numbered(KeyTable()) for texts in columns[len(self.by) :]]  # as they were asked for
         return np.lexsort(ranks[::-1]) if ranks else every
 
     def listed(self, sort: str | None = None, top: int | None = None) -> "FitTable":
@@ -94,17 +102,22 @@ class FitTable(Mapping[Any, Fit], Framed):
     def at(self, row: int) -> Fit:
         fit = self.fits(row) if callable(self.fits) else self.fits[row]
         values = [texts.at(0) for texts in self.group_keys.columns([row])]
-        subject = fit.subject._replace(provenance=self.subject.provenance)
+        spec = fit.subject.spec
+        if self.has_y_key or spec.x_unit != self.subject.spec.x_unit:
+            spec = replace(self.subject.spec, target=values.pop() if self.has_y_key else spec.target)
+        subject = fit.subject._replace(spec=spec, provenance=self.subject.provenance)
         return replace(fit, subject=subject, group=dict(zip(self.by, values, strict=True)))
 
     def stacked(self, rows: Rows) -> Fit:
         """One Fit whose every figure is an array, and whose status, group and caveat are `Texts`."""
         figures = Figures.of(self.figures[rows].T.copy(), self.subject)
-        group = dict(zip(self.by, self.group_keys.columns(rows), strict=True))
+        keys = self.group_keys.columns(rows)
+        group = dict(zip(self.by, keys, strict=False))
         caveats = np.where(np.isnan(figures.noise), 1, 2 * (figures.total_squares == 0)) * ~np.isnan(
             figures.mse
         )
-        details = {"caveat": Texts.coded(["", NO_ERRORS, CONSTANT_Y], caveats)}
+        details = {"y": keys[-1]} if self.has_y_key else {}
+        details |= {"caveat": Texts.coded(["", NO_ERRORS, CONSTANT_Y], caveats)}
         return Fit(self.subject, figures, self._statuses(rows), Nowhere(0), group, details)  # type: ignore[arg-type]
 
     @cached_property
@@ -131,16 +144,17 @@ class FitTable(Mapping[Any, Fit], Framed):
         def repeated(text: str) -> Texts:
             return Texts.coded([text], np.zeros(len(rows), np.int32))
 
-        table = {"y": repeated(fit.target), "status": fit.status, "n": fit.n, "missing": fit.missing}
+        y = fit.details["y"] if self.has_y_key else repeated(fit.target)
+        table = {"y": y, "status": fit.status, "n": fit.n, "missing": fit.missing}
         whole = {"r2": fit.r2, "residual_std": fit.residual_std}
-        for term in fit.terms[-1:] if fit.is_line else fit.terms:
-            name = "slope" if fit.is_line else _free(term.name, table | whole, "_term")
+        for term in [fit.slope_term] if fit.has_slope else fit.terms:
+            name = "slope" if fit.has_slope else _free(term.name, table | whole, "_term")
             table |= {name: term.estimate, f"{name}_low": term.low, f"{name}_high": term.high}
             table[f"{name}_stderr"] = term.stderr
-        if fit.is_line:
+        if fit.has_slope:
             table["intercept"] = fit.intercept + np.zeros(len(rows))
         table |= whole
-        if fit.is_line and (fit.per or fit.times[0]):
+        if fit.rate_term and (fit.per or any(fit.times)):
             low, high = fit.rate_interval
             table |= {
                 "rate": fit.rate,
@@ -148,7 +162,7 @@ class FitTable(Mapping[Any, Fit], Framed):
                 "rate_high": high,
                 "per": repeated(fit.per or "second"),
             }
-        groups = zip(fit.group.items(), self.group_keys.types, strict=True)
+        groups = zip(fit.group.items(), self.group_keys.types, strict=False)
         return {_free(name, table, "_input"): Spelled(texts, kind) for (name, texts), kind in groups} | table
 
     def _columns(self) -> Columns:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit._kernel.columns.waves import waves
-from streamfit.batch import Column
+from streamfit._kernel.columns.waves import powers, waves
+from streamfit.batch import Column, Floats
 from streamfit.options.modelling import period_of
 from streamfit.time import SECOND
 
@@ -52,14 +52,25 @@ def wave_of(name: str) -> Wave | None:
 def season_columns(names: Sequence[str], time: Column, unit: float = 1.0) -> list[Column]:
     """`unit` is the seconds in one unit of a time that is plain numbers. Every cycle begins at time zero."""
     wanted = [wave for wave in map(wave_of, names) if wave]
-    values = np.ascontiguousarray(time.values, np.float64)
-    low = values[:0] if time.low is None else np.ascontiguousarray(time.low)
+    values, low = _halves(time)
     tables = {}
     for wave in sorted(wanted, key=lambda wave: -wave.harmonic):
         if wave.season not in tables:
             table = tables[wave.season] = np.empty((2 * wave.harmonic, len(values)))
             waves(values, low, wave.period / (1 if time.is_time else unit * SECOND), table)
     return [Column(tables[wave.season][2 * wave.harmonic - 2 + wave.is_cosine]) for wave in wanted]
+
+
+def power_columns(count: int, x: Column) -> list[Column]:
+    """The square and further powers, of a time in seconds. A model's own degree takes no other column."""
+    table = np.empty((count, 2, len(x.values)))
+    powers(*_halves(x), SECOND if x.is_time else 1.0, table)
+    return [Column(*halves) for halves in table]
+
+
+def _halves(column: Column) -> tuple[Floats, Floats]:
+    values = np.ascontiguousarray(column.values, np.float64)
+    return values, values[:0] if column.low is None else np.ascontiguousarray(column.low)
 
 
 def periods(names: Sequence[str]) -> tuple[float, float]:

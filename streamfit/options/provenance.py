@@ -23,12 +23,19 @@ class Provenance:
     filtered: int = 0
     levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each `C(column)` with its levels, sorted. Sums have a column for every level."""
+    season: tuple[str, ...] = ()
+    """Sums have all the waves of these, and a fit has those that the rows can tell apart."""
     absorbed: bool = False
     """Whether the last column of `by`, but for that of y, holds levels with only an intercept each."""
     has_y_key: bool = False
     """Whether the last column of `by` says which y the sums are of."""
     other: Mapping[str, Any] = field(default_factory=dict)
     """Anything that JSON can hold, such as the rest of a watch's state."""
+
+    @property
+    def needs_finishing(self) -> bool:
+        """Whether the sums hold more than a fit solves for: see `models.finishing`."""
+        return bool(self.levels or self.season or self.absorbed)
 
     def without_counts(self) -> "Provenance":
         return self if self is UNKNOWN else replace(self, **dict.fromkeys(_COUNTS, 0))  # type: ignore[arg-type]
@@ -54,7 +61,7 @@ class Provenance:
         other = dict(saved)
         request = Reading.of(**other.pop("request", {}))
         known: dict[str, Any] = {name: int(other.pop(name, 0)) for name in _COUNTS}
-        known |= {name: tuple(other.pop(name, ())) for name in ("by", "understood", "hints")}
+        known |= {name: tuple(other.pop(name, ())) for name in ("by", "season", "understood", "hints")}
         known |= {name: bool(other.pop(name, False)) for name in ("absorbed", "has_y_key")}
         known["levels"] = tuple((name, tuple(levels)) for name, levels in other.pop("levels", ()))
         return cls(**known, request=request, other=other) if saved else UNKNOWN

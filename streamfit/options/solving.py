@@ -31,8 +31,8 @@ class Solving(Options):
     method: str = option(
         "ols",
         str,
-        "Ordinary least squares, or deming or york where x has errors too.  [default: ols]",
-        choices=("ols", "deming", "york"),
+        "Least squares; robust against junk rows; deming or york where x has errors too.  [default: ols]",
+        choices=("ols", "robust", "deming", "york"),
         group="Method",
     )
     error_ratio: float | None = option(

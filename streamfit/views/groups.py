@@ -11,8 +11,8 @@ from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
 from streamfit.terminal import printable
-from streamfit.time import SECONDS_PER, natural_unit
-from streamfit.views.report import number
+from streamfit.time import natural_unit
+from streamfit.views.report import interval_text, method_lines, number
 
 _MEASURED_ROWS = 1000
 FEW = 20
@@ -36,7 +36,7 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
 
     rows = list(map(texts, head))
     widths = [max(map(_width, column)) for column in itertools.zip_longest(titles, *rows, fillvalue="")]
-    labels = max(len(first.group), 1)
+    labels = max(len(first.group) + table.has_y_key, 1)
 
     def line(cells: list[str], status: str = "ok") -> str:
         padded = [
@@ -45,10 +45,7 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
         ]
         return "  ".join(padded if status == "ok" else [*padded[: labels + 2], printable(status)]).rstrip()
 
-    subject = (
-        next(iter(equations)) if len(equations) == 1 else f"{first.target} against {', '.join(first.names)}"
-    )
-    yield printable(f"{subject}, for each {' and '.join(first.group) or 'group'}")
+    yield printable(subject_text(table, first, next(iter(equations)) if len(equations) == 1 else None))
     yield ""
     yield line(titles)
     yield from (line(row, fit.status) for row, fit in zip(rows, head, strict=True))
@@ -60,19 +57,27 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
             *_summary(table, per),
             f"These are the first {most} of {len(table):,} groups: {advice}.",
         )
-    if first.bad or first.notes:
-        yield ""
-    if first.bad:
-        yield f"Skipped {first.bad:,} bad row{'s' * (first.bad > 1)}."
-    yield from map(printable, first.notes)
+    notes = [
+        *[f"Skipped {first.bad:,} bad row{'s' * (first.bad > 1)}."] * bool(first.bad),
+        *[f"Filtered out {first.filtered:,} row{'s' * (first.filtered > 1)}."] * bool(first.filtered),
+        *method_lines(first, is_shared=True),
+        *first.notes,
+    ]
+    yield from map(printable, ["", *notes] if notes else ())
+
+
+def subject_text(table: FitTable, first: Fit, equation: str | None = None) -> str:
+    subject = equation or f"{'Each y' if table.has_y_key else first.target} against {', '.join(first.inputs)}"
+    return f"{subject}, for each {' and '.join(table.by)}" if table.by else subject
 
 
 def _summary(table: FitTable, per: str | None) -> Iterator[str]:
     figures = Figures.of(table.figures.T, table.subject)
     rows, undefined = int(figures.n[table.order].sum()), table.is_undefined[table.order]
     yield f"Fitted {np.sum(~undefined):,} of {len(table):,} groups, which have {rows:,} rows."
-    if table.subject.is_line and not undefined.all():
-        slopes = figures.estimates[-1][table.order][~undefined] * SECONDS_PER[per or "second"]
+    first = table.stacked(table.order[:0])
+    if first.has_slope and not undefined.all():
+        slopes = figures.estimates[int(first.has_intercept)][table.order][~undefined] * _scale(first, per)
         least, median, most = (number(slope, 4) for slope in np.quantile(slopes, [0, 0.5, 1]))
         unit = f" per {per}" if per else ""
         yield f"Their slopes run from {least} to {most}{unit}, with a median of {median}."
@@ -80,28 +85,39 @@ def _summary(table: FitTable, per: str | None) -> Iterator[str]:
 
 def rate_unit(fits: list[Fit]) -> str | None:
     """The one that was asked for or, if x is a time, the longest that some group spans twice."""
-    spans = [fit.ranges[0][1] - fit.ranges[0][0] for fit in fits if fit.times[0] and fit.n]
+    clock = fits[0].design.clock or 0
+    spans = [fit.ranges[clock][1] - fit.ranges[clock][0] for fit in fits if any(fit.times) and fit.n]
     return fits[0].per or (natural_unit(max(spans)) if spans else None)
 
 
+def _scale(fit: Fit, unit: str | None) -> float:
+    return fit.units_per(unit) if unit else 1.0
+
+
 def _cells(fit: Fit, unit: str | None) -> list[tuple[str, str]]:
-    cells = [(name, value or "(empty)") for name, value in fit.group.items()] or [("group", "")]
+    cells = [(name, value or "(empty)") for name, value in fit.group.items()]
+    cells += [("y", fit.target)] if fit.subject.provenance.has_y_key else [] if cells else [("group", "")]
     cells += [("rows", f"{fit.n:,}"), ("missing", f"{fit.missing:,}")]
-    if fit.centre:
-        slope = fit.terms[-1]
-        scale = SECONDS_PER[unit or "second"]
-        bounds = f"{_shown(slope.low * scale, 4)} to {_shown(slope.high * scale, 4)}"
+    if fit.has_slope:
+        slope, scale = fit.slope_term, _scale(fit, unit)
+        bounds = interval_text(slope.low * scale, slope.high * scale)
         cells += [
             (f"per {unit}" if unit else "slope", _shown(slope.estimate * scale)),
             (f"{fit.level * 100:g}% interval", bounds if math.isfinite(slope.low) else "-"),
         ]
-        if fit.times[0]:  # the intercept is the line in 1970, which tells nothing
+        if fit.times[0] and fit.centre:  # the intercept is the line in 1970, which tells nothing
             for title, moment in zip(("at first", "at last"), fit.ranges[0], strict=True):
                 cells.append((title, _shown(fit.centre.y + fit.slope * (moment - fit.centre.x))))
-        else:
+        elif fit.centre and not fit.absorbed:
             cells.append(("intercept", _shown(fit.intercept)))
     else:
-        cells += [(term.name, _shown(term.estimate)) for term in fit.terms]
+        cells += [
+            (term.name, _shown(term.estimate)) for term in fit.terms if term.name not in fit.design.waves
+        ]
+        if unit and fit.has_rate:
+            cells.append((f"per {unit}", _shown(fit.rate_per(unit)[0])))
+    if fit.method == "robust":
+        cells.append(("discounted", f"{fit.details.get('discounted', 0):,}"))
     if fit.method == "york":
         cells.append(("MSWD", _shown(fit.details.get("mswd", math.nan), 4)))
     else:

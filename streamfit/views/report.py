@@ -5,17 +5,38 @@ from datetime import UTC, datetime, timedelta
 from html import escape
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from streamfit.batch import Column
+from streamfit.inference.misfit import warnings_of
+from streamfit.inference.season import periods, season_columns
 from streamfit.terminal import printable
-from streamfit.time import SECONDS_PER, natural_unit
+from streamfit.time import natural_unit
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
 
 _METHODS = {"deming": "Deming regression", "york": "York's method", "ridge": "ridge regression"}
+_FEW_CLUSTERS = 20
+_METHODS["robust"] = "the robust MM method"
+_UNIT_WORDS = {
+    "s": "second",
+    "ms": "millisecond",
+    "us": "microsecond",
+    "ns": "nanosecond",
+    "min": "minute",
+    "h": "hour",
+}
 
 
 def number(value: float, digits: int = 6) -> str:
     return "undefined" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def interval_text(low: float, high: float) -> str:
+    """With digits enough to tell the ends apart."""
+    digits = next((n for n in range(4, 13) if number(low, n) != number(high, n)), 4)
+    return f"{number(low, digits)} to {number(high, digits)}"
 
 
 def moment(unix_seconds: float) -> str:
@@ -33,12 +54,21 @@ def equation(fit: "Fit") -> str:
         return str(fit.details["equation"])
     digits = _digits(fit)
     known = [(term, index == 0 and fit.has_intercept) for index, term in enumerate(fit.terms)]
+    design = fit.design
+    known = known[: len(known) - (len(fit.names) - len(design.numbers) - design.powers)]
     known = [entry for entry in known if not math.isnan(entry[0].estimate)]
     parts = [
         f"{'-' if term.estimate < 0 else '+'} {number(abs(term.estimate), digits)}"
         + ("" if is_constant else f" × {term.name}")
-        for term, is_constant in (known[::-1] if fit.is_line else known)
+        for term, is_constant in (known[::-1] if fit.has_slope else known)
     ]
+    if known:
+        parts += [
+            f"+ the cycle of the {season}" if season.isalpha() else f"+ a cycle of {season}"
+            for season in design.seasons
+        ]
+        parts += [f"+ the term of its {name}" for name in design.factors]
+        parts += [f"+ the intercept of its {fit.details['absorb']}"] if fit.absorbed else []
     sum_text = " ".join(parts).removeprefix("+ ")
     return f"{fit.target} = " + ("-" + sum_text[2:] if sum_text.startswith("- ") else sum_text or "undefined")
 
@@ -53,43 +83,106 @@ def _digits(fit: "Fit") -> int:
 
 def _meaning(fit: "Fit") -> list[str]:
     lines = [] if fit.status == "ok" else [f"Undefined: {fit.status}."]
-    if fit.is_line and not math.isnan(fit.slope):
+    if (fit.has_slope or (fit.has_rate and (fit.per or any(fit.times)))) and not math.isnan(fit.rate):
         lines += _trend(fit)
+    if fit.design.waves and fit.status == "ok":
+        lines.append(_cycle(fit))
     if not math.isnan(fit.residual_std) and "mswd" not in fit.details:
         share = (
             ""
             if math.isnan(fit.r2) or fit.method == "deming"
-            else f"explains {_percent(fit.r2)} of the variation in {fit.target}, and "
+            else f"explains {_percent(fit.r2)} of the variation in {fit.target}{_apart(fit)}, and "
         )
-        lines.append(f"The fit {share}typically misses a reading by {number(fit.residual_std, 3)}.")
+        lines.append(f"The fit {share}typically misses {_miss(fit)}.")
+    lines += method_lines(fit)
     if "caveat" in fit.details:
         lines.append(f"Note: {fit.details['caveat']}.")
+    return lines + warnings_of(fit)
+
+
+def _apart(fit: "Fit") -> str:
+    if fit.absorbed and not math.isnan(within := fit.details["r2_within"]):
+        return f" ({_percent(within)} of that within each {fit.details['absorb']})"
+    return " among the rows that it weighs" * (fit.method == "robust")
+
+
+def _miss(fit: "Fit") -> str:
+    """A weight is 1 / variance, so with weights there is no one size of a miss."""
+    weight, size = fit.mean_weight, number(fit.residual_std, 3)
+    if weight == 1:
+        return f"a reading by {size}"
+    typical = number(fit.residual_std / math.sqrt(weight), 3)
+    return (
+        f"a reading of weight w by {size} / √w, which is {typical} at the mean weight of {number(weight, 3)}"
+    )
+
+
+def method_lines(fit: "Fit", is_shared: bool = False) -> list[str]:
+    """How the fit and its errors were made. With `is_shared`, only what holds for each fit of a table."""
+    details, lines = fit.details, []
+
+    def count(name: str, noun: str) -> str:
+        return f"{details[name]:,} {noun}{'s' * (details[name] != 1)}"
+
+    if "absorb" in details:
+        lines.append(
+            f"Each {details['absorb']} has its own intercept"
+            + ("." if is_shared else f": {count('levels', 'level')}.")
+        )
+    if "discounted" in details and not is_shared:
+        lines.append(f"Discounted {count('discounted', 'row')} as junk, of {fit.n:,}.")
+    if fit.se in ("hc1", "hc3"):
+        lines.append(f"Errors are {fit.se.upper()}: each row may have its own variance.")
+    elif fit.se == "hac":
+        apart = "nearby rows" if is_shared else f"rows up to {details['lags']:,} apart"
+        lines.append(f"Errors are Newey and West's (HAC): {apart} in the input may depend on each other.")
+    elif fit.se == "cluster":
+        lines.append(
+            f"Errors are clustered by {details['cluster']}"
+            + ("." if is_shared else f", in {count('clusters', 'cluster')}.")
+        )
+        if details["clusters"] < _FEW_CLUSTERS and not is_shared:
+            lines[-1] += " With so few, intervals tend to be too narrow."
     return lines
 
 
 def _trend(fit: "Fit") -> list[str]:
-    term, is_time = fit.terms[-1], fit.times[0]
-    first, last = fit.ranges[0]
-    per = fit.per
-    if is_time and not per:
-        per = natural_unit(last - first)
-    scale = SECONDS_PER[per or "second"]
-    step = f"per {per}" if per else f"for each unit of {fit.names[0]}"
-    change = f"{'rises' if fit.slope > 0 else 'falls'} by {number(abs(fit.slope) * scale, 4)} {step}"
-    sentence = f"{fit.target} {change if fit.slope else 'stays level'}"
-    if term.stderr > 0:
-        low, high = sorted(math.copysign(scale, fit.slope) * end for end in (term.low, term.high))
-        sentence += f" ({100 * fit.level:g}% interval: {number(low, 4)} to {number(high, 4)})"
+    design = fit.design
+    clock = design.clock or 0
+    name, is_time, (first, last) = fit.names[clock], fit.times[clock], fit.ranges[clock]
+    per = fit.per or (natural_unit(last - first) if is_time else None)
+    rate, *ends = (value / (1 if per else fit.units_per(None)) for value in fit.rate_per(per))
+    own = None if is_time or fit.subject.spec.x_unit == "s" else fit.subject.spec.x_unit
+    step = f"per {per or _UNIT_WORDS.get(own or '', own)}" if per or own else f"for each unit of {name}"
+    change = f"{'rises' if rate > 0 else 'falls'} by {number(abs(rate), 4)} {step}"
+    sentence = f"{fit.target} {change if rate else 'stays level'}"
+    if not fit.rate_term:
+        sentence = f"At the last {name}, {sentence}"
+    elif len(fit.inputs) > 1:
+        sentence = f"With the other terms held, {sentence}"
+    if ends[0] < ends[1]:
+        low, high = sorted(math.copysign(1, rate) * end for end in ends)
+        sentence += f" ({100 * fit.level:g}% interval: {interval_text(low, high)})"
     lines = [sentence + "."]
-    if term.stderr > 0 and term.low <= 0 <= term.high:
+    if ends[0] < ends[1] and ends[0] <= 0 <= ends[1]:
         lines.append("That interval includes zero, so there is no clear trend.")
-    if is_time and fit.centre:
-        ends = [
+    if is_time and fit.centre and not fit.absorbed:
+        heights = [
             f"{number(fit.centre.y + fit.slope * (x - fit.centre.x))} at {moment(x)}" for x in (first, last)
         ]
-        lines.append(f"The line runs from {ends[0]} to {ends[1]} UTC.")
-        lines.append(f"In the equation, {fit.names[0]} is in seconds since 1970.")
+        lines.append(f"The line runs from {heights[0]} to {heights[1]} UTC.")
+    if is_time:
+        lines.append(f"In the equation, {name} is in seconds since 1970.")
     return lines
+
+
+def _cycle(fit: "Fit") -> str:
+    design = fit.design
+    times = Column(np.linspace(0, periods(design.waves)[1], 10_007))
+    waves = zip(design.waves, season_columns(design.waves, times), strict=True)
+    heights = sum(fit.terms[name].estimate * column.values for name, column in waves)
+    low, high = number(-np.min(heights), 3), number(np.max(heights), 3)
+    return f"The cycle takes it from {low} below the trend to {high} above."
 
 
 def _percent(share: float) -> str:
@@ -116,9 +209,11 @@ def _summary(fit: "Fit") -> list[str]:
     figures = {"R²": fit.r2, "adjusted R²": fit.adj_r2, "F": fit.f, "mean squared error": fit.mse}
     figures["MSWD"] = fit.details.get("mswd", math.nan)
     method = f" Fitted by {_METHODS[fit.method]}." if fit.method in _METHODS else ""
+    counts = {"filtered": fit.filtered, "passed over": fit.passed_over}
+    others = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
     return [
         ", ".join(f"{name} {number(value)}" for name, value in figures.items() if not math.isnan(value)),
-        f"Rows: {fit.n:,} used, {fit.missing:,} missing, {fit.bad:,} bad.{method}",
+        f"Rows: {fit.n:,} used, {fit.missing:,} missing, {fit.bad:,} bad{others}.{method}",
         *fit.remarks,
         *([_ranges(fit)] if fit.n and not fit.group else []),
         *fit.notes[len(fit.remarks) :],
@@ -132,8 +227,9 @@ def _ranges(fit: "Fit") -> str:
         if is_time
         else f"{name} {number(low, 13)} to {number(high, 13)}"
         for name, is_time, (low, high) in columns
+        if name == fit.target or name in fit.design.numbers
     ]
-    return f"Ranges: {'; '.join(spans)}."
+    return f"Ranges{' of the rows that it weighs' * (fit.method == 'robust')}: {'; '.join(spans)}."
 
 
 def _title(fit: "Fit") -> str:

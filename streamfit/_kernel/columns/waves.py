@@ -1,9 +1,10 @@
 # cython: infer_types=True
-"""The sines and cosines of a cycle, in loops that the compiler vectorises."""
+"""Columns made from a time: the sines and cosines of a cycle, and powers."""
 
 import cython
 from cython import Py_ssize_t, double, p_double
 from cython.cimports.libc.math import M_PI, fabs, fma, rint
+from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, exact, over, pair, times
 
 
 @cython.cfunc
@@ -30,10 +31,10 @@ def _snapped(value: double) -> double:
 
 
 def waves(
-    times: cython.const[double][::1], low: cython.const[double][::1], period: double, table: double[:, ::1]
+    values: cython.const[double][::1], low: cython.const[double][::1], period: double, table: double[:, ::1]
 ) -> None:
     """Fills the table's rows with the sine and the cosine of each harmonic in turn. `low` may be empty."""
-    size: Py_ssize_t = times.shape[0]
+    size: Py_ssize_t = values.shape[0]
     has_low: cython.bint = low.shape[0] > 0
     if table.shape[1] != size or table.shape[0] < 2 or (has_low and low.shape[0] != size):
         raise ValueError("the table does not fit the times")
@@ -43,7 +44,7 @@ def waves(
     cosines: p_double = cython.address(table[1, 0])
     with cython.nogil:
         for i in range(size):
-            sines[i] = fma(-rint(times[i] / period), period, times[i])
+            sines[i] = fma(-rint(values[i] / period), period, values[i])
         for i in range(size if has_low else 0):
             sines[i] += low[i]
         for i in range(size):
@@ -60,3 +61,19 @@ def waves(
                 after[i] = _snapped(before[i] * cosines[i] + before[size + i] * sines[i])
             for i in range(size):
                 after[size + i] = _snapped(before[size + i] * cosines[i] - before[i] * sines[i])
+
+
+def powers(
+    values: cython.const[double][::1], low: cython.const[double][::1], unit: double, table: double[:, :, ::1]
+) -> None:
+    """Fills the table with both halves of each power of value / unit, from the square on."""
+    size: Py_ssize_t = values.shape[0]
+    if table.shape[1] != 2 or table.shape[2] != size or low.shape[0] not in (0, size):
+        raise ValueError("the table does not fit the values")
+    with cython.nogil:
+        for i in range(size):
+            base: Pair = over(pair(values[i], low[i] if low.shape[0] else 0), exact(unit))
+            power: Pair = base
+            for row in range(table.shape[0]):
+                power = times(power, base)
+                table[row, 0, i], table[row, 1, i] = power.hi, power.lo

@@ -1,0 +1,100 @@
+# cython: infer_types=True
+"""Loops over the levels of a column: taking out their intercepts, and summing scores by cluster."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, double
+from cython.cimports.libc.stdlib import calloc, free
+from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, cancel, over, plus, times
+from cython.cimports.streamfit._kernel.arithmetic.record import merge, move_origin
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
+    Record,
+    Shape,
+    at,
+    bytes_of,
+    copy,
+    nth,
+    origin_of,
+    sums_of,
+)
+from cython.cimports.streamfit._kernel.models.model import Model
+
+from streamfit.batch import Floats
+
+
+def absorb(
+    model: Model, table: cython.const[double][:, ::1], levels: cython.const[Py_ssize_t][::1]
+) -> tuple[Floats, float]:
+    """Gives an empty accumulator these rows of a table, as if each level had been moved to the mean of all.
+
+    Returns each level's weight and means, about the accumulator's origin, and y's variation before the move.
+    """
+    shape: cython.pointer[Shape] = cython.address(model.shape)
+    width: Py_ssize_t = shape.width
+    places = np.asarray(levels)
+    if 8 * (table.shape[1] - 1) < bytes_of(shape) or ((places < 0) | (places >= table.shape[0])).any():
+        raise ValueError("the sums do not fit the columns")
+    result = np.zeros((levels.shape[0], width))
+    means: double[:, ::1] = result
+    pooled: Record = model.current()
+    level: Record = cython.cast(Record, calloc(2, bytes_of(shape)))
+    if not level:
+        raise MemoryError
+    within: Pairs = sums_of(nth(level, 1, shape), shape)
+    sums: Pairs = sums_of(level, shape)
+    with cython.nogil:
+        for index in range(levels.shape[0]):
+            merge(pooled, pooled, cython.cast(Record, cython.address(table[levels[index], 1])), level, shape)
+        for index in range(levels.shape[0]):
+            copy(level, cython.cast(Record, cython.address(table[levels[index], 1])), shape)
+            if not level.n:
+                continue
+            # About a level's own origin, a column that is constant in it is zero. Powers need a common one.
+            if shape.degree > 1:
+                move_origin(level, origin_of(pooled), shape)
+            means[index, 0] = sums[0].hi
+            for j in range(1, width):
+                mean: Pair = over(sums[j], sums[0])
+                means[index, j] = mean.hi
+                if shape.degree == 1:
+                    means[index, j] += cancel(origin_of(level)[j - 1], origin_of(pooled)[j - 1]).hi
+                for k in range(j, width):
+                    cell: Py_ssize_t = at(j, k, width)
+                    within[cell] = plus(within[cell], cancel(sums[cell], times(mean, sums[k])))
+    sums = sums_of(pooled, shape)
+    variation: double = 0
+    for j in range(1, width if pooled.n else 0):
+        for k in range(j, width):
+            between: Pair = times(over(sums[j], sums[0]), sums[k])
+            variation = cancel(sums[at(j, k, width)], between).hi
+            sums[at(j, k, width)] = plus(within[at(j, k, width)], between)
+    free(level)
+    return result, variation
+
+
+def add_at(table: double[:, ::1], codes: cython.const[cython.int][::1], columns: double[:, ::1]) -> None:
+    """Adds each column to the table's row at its code."""
+    most: cython.uint = 0
+    for i in range(codes.shape[0]):
+        most = max(most, cython.cast(cython.uint, codes[i]))
+    if columns.shape[0] != table.shape[1] or columns.shape[1] != codes.shape[0] or most >= table.shape[0]:
+        raise IndexError("the scores do not fit the clusters")
+    with cython.nogil:
+        for i in range(codes.shape[0]):
+            for j in range(table.shape[1]):
+                table[codes[i], j] += columns[j, i]
+
+
+def checksums(data: cython.const[cython.uchar][::1], ends: cython.const[cython.longlong][::1]) -> Any:
+    """For each text, a number that is not zero and is the same in every process."""
+    result = np.empty(ends.shape[0] - 1, np.int64)
+    sums: cython.longlong[::1] = result
+    with cython.nogil:
+        for i in range(sums.shape[0]):
+            total: cython.ulonglong = 0
+            for at_byte in range(max(ends[i], 0), min(ends[i + 1], data.shape[0])):
+                total = total * 1_000_003 + data[at_byte]
+            sums[i] = 2 * total + 1
+    return result
