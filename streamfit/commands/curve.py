@@ -13,9 +13,10 @@ from streamfit.batch import Batch, Column
 from streamfit.commands.listing import fits_of, has_any_fit, keyed_as_asked, listed
 from streamfit.engine.descent import SAMPLE, Search, refit_each
 from streamfit.engine.plan import plan
-from streamfit.engine.rereading import Reader
+from streamfit.engine.rereading import CLUSTER, Reader, refined
+from streamfit.engine.scoring import Asked, curve_errors
 from streamfit.engine.spill import Spill, SpilledRows
-from streamfit.engine.summing import blank_model, sum_rows
+from streamfit.engine.summing import blank_model, has_time, sum_rows
 from streamfit.errors import DataError
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
@@ -42,6 +43,9 @@ class _Keywords(ReadingKeywords, total=False):
     per: str | None
     level: float | None
     max_passes: int | None
+    se: str | None
+    lags: int | None
+    cluster: ColumnName | None
     output: Path | None
     sort: str | None
     top: int | None
@@ -81,6 +85,8 @@ def curve(
         "a curve needs its rows: it has no state or cluster",
     )
     names, make = curve_maker(model, start, len(request.x) or 1)
+    if curving.cluster is not None:
+        request = replace(request, labels=((CLUSTER, curving.cluster),))
     planned = plan(source, request)
     check_outputs(planned.inputs, writing.force, fits=writing.output, picture=writing.plot)
     if writing.plot is not None:
@@ -93,13 +99,21 @@ def curve(
     )
     choice = planned.readings[0].layout.choice
     require(not (choice.has_many_y or choice.factors), "a curve takes one y, and no C()")
-    with all_or_none(), Spill() as spill, Reader(planned, running) as reader:
-        blank = blank_model(planned, Modelling(), Solving.of(level=curving.level, se="classical"))
+    blank = blank_model(planned, Modelling(), Solving.of(level=curving.level, se="classical"))
+    asked = Asked.of(Solving(se=curving.se, lags=curving.lags), curving.cluster)
+    reads_again = has_time(planned, blank) if asked.se == "auto" else asked.se != "classical"
+    with all_or_none(), Spill() as spill, Reader(planned, running, planned.once and reads_again) as reader:
         summed = sum_rows(reader, blank, spill.writer)
         rows, fit_one = summed.also.rows(), partial(_fit, names, make, curving.per or "second")
         result = refit_each(
             fits_of(summed.model), rows, fit_one, running.threads, running.progress, curving.max_passes
         )
+        if reads_again:
+            if callable(model):  # which need not be safe on several threads
+                reader.running = replace(running, threads=1)
+            result = refined(
+                result, getattr(summed.model, "keys", None), reader, partial(curve_errors, asked)
+            )
         result = listed(result, writing)
         if writing.plot is not None and has_any_fit(result):
             from streamfit.commands.plot import draw

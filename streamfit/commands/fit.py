@@ -11,7 +11,7 @@ from streamfit.commands.listing import check_listing, fits_of, has_any_fit, keye
 from streamfit.engine.plan import Plan, plan
 from streamfit.engine.rereading import CLUSTER, Reader, refined
 from streamfit.engine.spill import Spill, Writer
-from streamfit.engine.summing import Summed, blank_model, sum_rows
+from streamfit.engine.summing import Summed, blank_model, has_time, sum_rows
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
 from streamfit.options.base import ColumnName, ColumnNames, share_out, with_keywords
@@ -105,7 +105,7 @@ def _fitted(
     if is_york or is_robust or (has_own_errors and not writing.save):
         blank.solving = replace(plain, se="classical")
     check_listing(blank, writing)
-    steps = _steps(planned, modelling, solving)
+    steps = _steps(modelling, solving, has_time(planned, blank))
     known = blank.provenance
     # Rows are drawn as they were read, unless it takes the fit to place them.
     draws_later = writing.plot is not None and bool(
@@ -146,14 +146,19 @@ def _solved(summed: Summed, se: str | None) -> Fit | FitTable:
     return replace(result, glimpse=summed.glimpse.rows()) if isinstance(result, Fit) else result
 
 
-def _steps(planned: Plan, modelling: Modelling, solving: Solving) -> Any:
+def _steps(modelling: Modelling, solving: Solving, is_timed: bool) -> Any:
     """What takes each fit through further passes, if anything does."""
     if solving.method == "robust":
         from streamfit.engine.robust import robust
 
         return partial(robust, solving.se)
-    if solving.se in FROM_ROWS or modelling.cluster is not None:
-        from streamfit.engine.scoring import Asked, sandwiched
+    may_be_serial = solving.se == "serial" or (solving.se == "auto" and is_timed)
+    if (
+        solving.se in FROM_ROWS
+        or modelling.cluster is not None
+        or (modelling.absorb is not None and may_be_serial)
+    ):
+        from streamfit.engine.scoring import Asked, linear_errors
 
-        return partial(sandwiched, Asked.of(solving, modelling.cluster))
+        return partial(linear_errors, Asked.of(solving, modelling.cluster))
     return None

@@ -42,7 +42,7 @@ class Reader(ExitStack):
 
     def __init__(self, plan: Plan, running: Running, keeps: bool = False) -> None:
         super().__init__()
-        self.plan, self._running, self._keeps = plan, running, keeps and not running.is_remote
+        self.plan, self.running, self._keeps = plan, running, keeps and not running.is_remote
         self._client = running.client
         self._kept: _Kept | None = None
 
@@ -51,7 +51,7 @@ class Reader(ExitStack):
         return tuple(pick.name for pick in self.plan.readings[0].layout.choice.ys)
 
     def read(self, make: Callable[[], C]) -> tuple[C, Tally]:
-        running = self._running
+        running = self.running
         if running.is_remote:
             from streamfit.engine.cluster import connected, consume_on
 

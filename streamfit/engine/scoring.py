@@ -1,7 +1,8 @@
-"""The errors that take a second pass: hc1, hc3, hac and clustered."""
+"""The errors that take a second pass over the rows: hc1, hc3, hac, clustered, and some serial ones."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -9,19 +10,33 @@ import numpy as np
 
 from streamfit._kernel.models.levels import checksums
 from streamfit.batch import Batch, Floats
+from streamfit.engine.dependence import Dependence
 from streamfit.engine.rereading import CLUSTER, Steps
 from streamfit.inference.fit import Fit
 from streamfit.inference.linear.basis import Solved, square_root, with_errors
 from streamfit.inference.linear.sandwich import Clusters, Runs, Squares, usual_lags
 from streamfit.options.solving import Solving
 
-Columns = Callable[[Batch], Floats]
-"""A row for each term, or derivative, and then for y, or the residual."""
+
+class Whitened(NamedTuple):
+    """Turns rows into terms that are orthonormal over all rows, and then the residual."""
+
+    columns: Callable[[Batch], Floats]
+    """A row for each term, or derivative, and then for y, or the residual."""
+    whiten: Floats
+    means: Floats | None = None
+    """Those of the absorbed levels, from `centred_means`."""
+
+    def __call__(self, batch: Batch) -> Floats:
+        table = self.columns(batch)
+        if self.means is not None and batch.codes is not None:
+            table[1:] -= self.means.take(batch.codes, axis=0)[:, 1:].T
+        return self.whiten @ table
 
 
 class Asked(NamedTuple):
     se: str
-    """One of hc1, hc3, hac and cluster."""
+    """As `Solving.se`, or "cluster" with the column's name in `cluster`."""
     lags: int | None = None
     cluster: str | None = None
 
@@ -31,11 +46,9 @@ class Asked(NamedTuple):
 
 
 class Scores:
-    """`whiten` turns the columns into orthonormal terms and the residual. `means` are the absorbed ones."""
-
-    def __init__(self, asked: Asked, columns: Columns, whiten: Floats, means: Floats | None = None) -> None:
-        self._se, self._columns, self._whiten, self._means = asked.se, columns, whiten, means
-        terms = len(whiten) - 1
+    def __init__(self, asked: Asked, rows: Whitened) -> None:
+        self._se, self._rows = asked.se, rows
+        terms, means = len(rows.whiten) - 1, rows.means
         self.sums: Any = (
             Clusters(terms)
             if asked.se == "cluster"
@@ -46,17 +59,13 @@ class Scores:
         self.nesting = None if means is None or asked.se != "cluster" else _Nesting(len(means))
 
     def add(self, batch: Batch) -> None:
-        table = self._columns(batch)
-        if self._means is not None:
-            means = self._means.take(batch.codes, axis=0)  # type: ignore[arg-type]
-            table[1:] -= means[:, 1:].T
-        table = self._whiten @ table
+        table, means = self._rows(batch), self._rows.means
         terms, residuals = table[:-1], table[-1]
         if batch.w:
             residuals *= batch.w.values
         if self._se == "hc3":
-            own = terms if self._means is None else terms[1:]
-            leverage = np.einsum("ij,ij->j", own, own) + (0 if self._means is None else 1 / means[:, 0])
+            own = terms if means is None else terms[1:]
+            leverage = np.einsum("ij,ij->j", own, own) + (0 if means is None else 1 / means[batch.codes, 0])
             free = 1 - leverage * (batch.w.values if batch.w else 1)
             residuals /= np.where(free > 1e-12, free, np.inf)  # a row that is fitted whatever its y
         terms *= residuals
@@ -109,18 +118,42 @@ class _Nesting:
         self.add(levels, later._clusters[levels])
 
 
-def with_lags(asked: Asked, rows: int) -> Asked:
-    return asked._replace(lags=usual_lags(rows)) if asked.lags is None else asked
-
-
-def sandwiched(asked: Asked, fit: Fit) -> Steps:
+def linear_errors(asked: Asked, fit: Fit) -> Steps:
     """For a linear fit with classical errors."""
     if math.isnan(fit.residual_std):
         return fit
-    asked, solved = with_lags(asked, fit.n), Solved.of(fit)
-    scores = yield partial(Scores, asked, partial(_in_basis, solved), solved.whiten, centred_means(fit))
-    covariance, changes = scores.covariance(fit, asked)
-    return with_errors(fit, solved, solved.whiten[:-1, :-1].T @ square_root(covariance), **changes)
+    solved = Solved.of(fit)
+    root, changes = yield from _reckoned(
+        asked, fit, Whitened(partial(_in_basis, solved), solved.whiten, centred_means(fit))
+    )
+    return fit.refitted(**changes) if root is None else with_errors(fit, solved, root, **changes)
+
+
+def curve_errors(asked: Asked, fit: Fit) -> Steps:
+    if not fit.residual_std > 0:
+        return fit
+    surface: Any = fit.surface
+    whiten = np.eye(len(fit.terms) + 1)
+    whiten[:-1, :-1] = surface.root.T / fit.residual_std
+    root, changes = yield from _reckoned(asked, fit, Whitened(surface.linearised, whiten))
+    if root is not None:
+        changes |= {"surface": replace(surface, root=root), "stderrs": np.linalg.norm(root, axis=1).tolist()}
+    return fit.refitted(**changes)
+
+
+def _reckoned(
+    asked: Asked, fit: Fit, rows: Whitened
+) -> Generator[Any, Any, tuple[Floats | None, dict[str, Any]]]:
+    """The root of the covariance in the fit's own columns, if it changes, and what else does."""
+    if asked.se in ("auto", "serial"):
+        make = partial(
+            Dependence, rows, len(rows.whiten) - 1, rows.means is not None, fit.design.clock or 0, asked.se
+        )
+        covariance, changes = (yield make).covariance(fit)
+    else:
+        asked = asked._replace(lags=usual_lags(fit.n)) if asked.lags is None else asked
+        covariance, changes = (yield partial(Scores, asked, rows)).covariance(fit, asked)
+    return None if covariance is None else rows.whiten[:-1, :-1].T @ square_root(covariance), changes
 
 
 def centred_means(fit: Fit) -> Floats | None:

@@ -86,6 +86,10 @@ def _clock(planned: Plan, is_needed: bool) -> tuple[int, str | None]:
     return next(((place, unit) for place, (_, unit) in stated if unit and is_needed), (0, None))
 
 
+def has_time(planned: Plan, blank: Accumulator) -> bool:
+    return any(planned.times) or bool(blank.spec.x_unit or planned.request.time)
+
+
 def sum_rows(reader: Reader, blank: Accumulator, also: Callable[[], Consumer] | None = None) -> Summed:
     planned, ys = reader.plan, reader.y_names
     sums, tally = reader.read(partial(_Sums, blank, len(planned.by_names), len(ys), also))
@@ -157,12 +161,12 @@ class _Sums:
 
     def add(self, batch: Batch) -> None:
         self.fills.add(batch)
+        if CLUSTER in batch.labels:
+            batch = _lacking(batch, np.diff(batch.labels[CLUSTER].offsets) == 0)
         if self._glimpses:
             self.glimpse.add(batch)
         if self.also is not None:
             self.also.add(batch)
-        if CLUSTER in batch.labels:
-            batch = _lacking(batch, np.diff(batch.labels[CLUSTER].offsets) == 0)
         for piece in self._expanded(batch):
             for model, y in zip(self.models, piece.ys, strict=True):
                 model.add(piece._replace(y=y))

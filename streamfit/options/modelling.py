@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from streamfit.errors import UsageError
 from streamfit.options.base import ColumnName, Options, option, texts, whole
+from streamfit.options.solving import CLUSTER_HELP
 from streamfit.time import parse_span
 
 
@@ -37,9 +38,7 @@ class Modelling(Options):
         (), seasons, "Add a cycle to a trend: day, week, year or a duration. Repeat for several.", "PERIOD"
     )
     absorb: str | None = option(None, str, "An intercept for each level: fixed effects.", "COLUMN")
-    cluster: str | None = option(
-        None, str, "Errors that allow any dependence within each level.", "COLUMN", group="Errors"
-    )
+    cluster: str | None = option(None, str, CLUSTER_HELP, "COLUMN", group="Errors")
     x_error: str | None = option(
         None, str, "For --method york: the standard deviation of each x.", "COLUMN", group="Method"
     )

@@ -13,6 +13,7 @@ FROM_ROWS = ("hc1", "hc3", "hac")
 ERRORS = ("auto", "classical", "serial", *FROM_ROWS)
 MAX_LAGS = 100_000
 _SE_HELP = "How errors are estimated. auto widens them if residuals depend on time.  [default: auto]"
+CLUSTER_HELP = "Errors that allow any dependence within each level of this column."
 _LAGS_HELP = "For --se hac: how many rows apart errors may depend.  [default: 4(n/100)^(2/9)]"
 
 
@@ -85,10 +86,17 @@ class Curving(Options):
         "The unit in which a time counts from the first reading.  [default: second]",
         choices=SECONDS_PER,
     )
-    level: float | None = option(None, float, "The confidence level of intervals.  [default: 0.95]", "P")
+    level: float | None = option(
+        None, float, "The confidence level of intervals.  [default: 0.95]", "P", group="Errors"
+    )
     max_passes: int | None = option(None, whole, "Give up after this many.  [default: 1000]", "N")
+    se: str = option("auto", str, _SE_HELP, choices=ERRORS, group="Errors")
+    lags: int | None = option(None, whole, _LAGS_HELP, "L", group="Errors")
+    cluster: str | None = option(None, str, CLUSTER_HELP, "COLUMN", group="Errors")
 
     def __post_init__(self) -> None:
+        Solving(se=self.se, lags=self.lags).refuse_unused()
+        require(self.cluster is None or self.se == "auto", f"--cluster does not go with --se {self.se}")
         require(self.max_passes is None or self.max_passes > 0, "max_passes must be at least 1")
 
 

@@ -72,6 +72,13 @@ class _Surface:
                     values[rows] = self.curve.values(block, self.parameters)
         return values, variances if variance else None
 
+    def linearised(self, batch: Batch) -> Floats:
+        """A row for each derivative, and one of residuals."""
+        workspace = np.empty((self.curve.workspace_rows, batch.size))
+        with np.errstate(all="ignore"):
+            values, *derivatives = self.curve.linearise(self.clock.read(batch.x), self.parameters, workspace)
+        return np.array([*derivatives, batch.y.values - values])
+
     def covariance(self) -> Floats:
         return self.root @ self.root.T
 
