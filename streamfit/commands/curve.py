@@ -25,7 +25,6 @@ from streamfit.inference.nonlinear.curve_fit import Clock, CurveProblem, curve_f
 from streamfit.inference.nonlinear.linearised import since
 from streamfit.inference.nonlinear.marquardt import ConvergenceError, undetermined
 from streamfit.options.base import ColumnName, ColumnNames, Path, require, share_out, with_keywords
-from streamfit.options.modelling import Modelling
 from streamfit.options.reading import Reading, ReadingKeywords
 from streamfit.options.running import Running
 from streamfit.options.solving import Curving, Solving
@@ -99,7 +98,7 @@ def curve(
     )
     choice = planned.readings[0].layout.choice
     require(not (choice.has_many_y or choice.factors), "a curve takes one y, and no C()")
-    blank = blank_model(planned, Modelling(), Solving.of(level=curving.level, se="classical"))
+    blank = blank_model(planned, solving=Solving.of(level=curving.level, se="classical"))
     asked = Asked.of(Solving(se=curving.se, lags=curving.lags), curving.cluster)
     reads_again = has_time(planned, blank) if asked.se == "auto" else asked.se != "classical"
     with all_or_none(), Spill() as spill, Reader(planned, running, planned.once and reads_again) as reader:

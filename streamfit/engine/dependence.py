@@ -8,14 +8,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column, Floats
 from streamfit.inference.fit import Fit
 from streamfit.inference.serial import is_serial
 from streamfit.models.accumulator import Accumulator
 from streamfit.options.solving import Solving
 
-_TAKEN_OVER = ("dependence", "widening")
+_TAKEN_OVER = (
+    "dependence",
+    "widening",
+    "first_time",
+    "last_time",
+    "ahead0",
+    "ahead1",
+    "ahead2",
+    "ahead3",
+    "jitter",
+)
 
 
 class Dependence:
@@ -25,25 +34,29 @@ class Dependence:
         self, rows: Callable[[Batch], Floats], terms: int, has_constant: bool, clock: int, se: str
     ) -> None:
         self._rows, self._has_constant, self._clock = rows, has_constant, clock
+        self._has_own_time = False
         self._model = Accumulator(terms - has_constant)
         self._model.solving = Solving(intercept=has_constant, se=se)
 
     def add(self, batch: Batch) -> None:
         *terms, residuals = map(Column, self._rows(batch)[int(self._has_constant) :])
-        time = batch.t or as_column(batch.x[self._clock], "s")
+        self._has_own_time = batch.t is not None
+        time = batch.t or batch.x[self._clock]
         self._model.add(Batch(terms, residuals, batch.w, time))
 
     def merge(self, later: Self) -> None:
         self._model.merge(later._model)
+        self._has_own_time |= later._has_own_time
 
     def __getstate__(self) -> object:
-        return {"_model": self._model}
+        return vars(self) | {"_rows": None}
 
     def covariance(self, fit: Fit) -> tuple[Floats | None, dict[str, Any]]:
         """That of the terms' coefficients, or None where the classical one stands; and what else changes."""
         own = self._model.fit()
         changes = {name: getattr(own.figures, name) for name in _TAKEN_OVER}
         changes["solving"] = fit.subject.solving.changed(se=own.subject.solving.se)
+        changes["clock"] = -1 if self._has_own_time or fit.absorbed else self._clock
         if not is_serial(own.figures):
             return None, changes
         covariance = own.covariance * (fit.residual_std / own.residual_std) ** 2

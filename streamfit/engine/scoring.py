@@ -80,7 +80,7 @@ class Scores:
             self.nesting.merge(later.nesting)
 
     def __getstate__(self) -> object:
-        return {"sums": self.sums, "nesting": self.nesting}
+        return vars(self) | {"_rows": None}
 
     def covariance(self, fit: Fit, asked: Asked) -> tuple[Floats, dict[str, Any]]:
         """That of the orthonormal terms' coefficients, and what else changes in the fit."""

@@ -29,6 +29,7 @@ from streamfit.options.spec import Spec
 from streamfit.texts import Texts
 from streamfit.time import is_clock_name, settle_unit, unit_in_name, unix_unit
 
+_LINE = Modelling()
 _MOST_POWERS = 3  # beside other terms they are powers about zero, which cancel
 _CELLS_AT_ONCE = 1 << 20
 
@@ -41,7 +42,7 @@ class Summed(NamedTuple):
     glimpse: Glimpse
 
 
-def blank_model(planned: Plan, modelling: Modelling, solving: Solving = PLAIN) -> Accumulator:
+def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = PLAIN) -> Accumulator:
     """With `absorb`, that column has to be the last of the plan's groups."""
     choice, x = planned.readings[0].layout.choice, planned.x_names
     levels = tuple((pick.name, ("",)) for pick in choice.factors)
@@ -122,13 +123,13 @@ def _stacked(models: list[Any], ys: tuple[str, ...]) -> RecordTable:
 
 
 def _recorded(provenance: Provenance, planned: Plan, tally: Tally) -> Provenance:
-    request = planned.request
+    request, choice = planned.request, planned.readings[0].layout.choice
     cells = Reading(
         missing=request.missing,
         date_order=request.date_order or planned.readings[0].layout.date_order,
         time_unit=request.time_unit,
         timezone=request.timezone,
-        weight=request.weight,
+        weight=choice.weight and choice.weight.name,
     )
     return replace(
         provenance,
@@ -137,6 +138,7 @@ def _recorded(provenance: Provenance, planned: Plan, tally: Tally) -> Provenance
         filtered=tally.filtered,
         understood=(*planned.notes, *tally.notes(len(planned.readings) > 1)),
         request=cells,
+        other={"terms": choice.terms} if choice.terms else {},
     )
 
 

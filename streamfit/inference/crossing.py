@@ -1,14 +1,16 @@
 """Reads a fit backwards, from y to x. Times are in Unix seconds."""
 
 import math
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from streamfit.batch import Column, Floats
 from streamfit.errors import DataError, NotALineError
 from streamfit.inference.season import periods
+from streamfit.inference.serial import is_serial, passage
 from streamfit.time import SECOND
 
 if TYPE_CHECKING:
@@ -25,31 +27,60 @@ class Crossing(NamedTuple):
     high: float
 
 
-def crossing(fit: "Fit", y: float, kind: str, after: float | None = None) -> Crossing:
+def crossing(fit: "Fit", y: float, kind: str, after: float | None = None, w: float = 1.0) -> Crossing:
     """Where the fit reaches y, and the x around it whose intervals of that kind hold y."""
+    _check(fit)
+    if fit.design.waves:
+        return _seasonal(fit, y, kind, fit.ranges[0][1] if after is None else after, w)
+    return (
+        Crossing(*map(float, _fieller(fit, np.float64(y), kind, w)))
+        if fit.centre
+        else _searched(fit, y, kind, w)
+    )
+
+
+def crossings(
+    fit: "Fit", ys: Floats, kind: str, w: Any = 1.0, after: float | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """The same for many y. NaN where x is ambiguous."""
+    _check(fit)
+    if fit.centre:
+        return _fieller(fit, ys, kind, w)
+    found = np.full((3, len(ys)), math.nan)
+    for place, (y, weight) in enumerate(np.broadcast(ys, w)):
+        with suppress(DataError):
+            found[:, place] = crossing(fit, y, kind, after, weight) if math.isfinite(y) else math.nan
+    return found[0], found[1], found[2]
+
+
+def _check(fit: "Fit") -> None:
     if len(fit.inputs) > 1 or fit.design.factors:
         raise NotALineError("only a fit in one x can be solved for x")
-    if fit.design.waves:
-        return _seasonal(fit, y, kind, fit.ranges[0][1] if after is None else after)
-    if fit.centre is None:
-        return _searched(fit, y, kind)
-    # For a line that has a closed form, Fieller's.
-    centre, slope, term = fit.centre, fit.slope, fit.terms[-1]
-    run = (y - centre.y) / slope if slope else math.nan
+
+
+def _fieller(fit: "Fit", y: Any, kind: str, w: Any) -> tuple[Any, Any, Any]:
+    """The closed form that a line has."""
+    centre, slope, term, figures = fit.centre, fit.slope, fit.terms[-1], fit.figures
+    assert centre
+    if fit._scatter(kind) and is_serial(figures):
+        figures = figures._replace(residual_std=figures.residual_std / np.sqrt(w), jitter=figures.jitter / w)
+        return passage(figures, y, fit.level, of_reading=True)
+    run = (y - centre.y) / (slope or math.nan)
     blur = term.reach * term.stderr / abs(slope) if slope else term.reach * term.stderr + math.inf
     firmness = 1 - blur * blur
     if firmness <= 0:
-        return Crossing(centre.x + run, -math.inf, math.inf)
-    width = term.reach * math.sqrt(centre.variance + fit._scatter(kind)) / (slope or math.nan)
-    reach = math.sqrt(blur * run * blur * run + firmness * width * width)
-    return Crossing(centre.x + run, centre.x + (run - reach) / firmness, centre.x + (run + reach) / firmness)
+        endless = np.where(np.isnan(y), math.nan, math.inf)
+        return centre.x + run, -endless, endless
+    width = term.reach * np.sqrt(centre.variance + fit._scatter(kind) / w) / (slope or math.nan)
+    reach = np.sqrt(blur * run * blur * run + firmness * width * width)
+    return centre.x + run, centre.x + (run - reach) / firmness, centre.x + (run + reach) / firmness
 
 
 def _column(fit: "Fit", x: Floats) -> Column:
     return Column(x * SECOND, None, True) if fit.times[0] else Column(x)
 
 
-def _seasonal(fit: "Fit", y: float, kind: str, after: float) -> Crossing:
+def _seasonal(fit: "Fit", y: float, kind: str, after: float, w: float) -> Crossing:
     """The first time from `after` at which the curve, with its peaks, is at y; and the same of its band."""
     shortest, longest = (period / fit.design.unit for period in periods(fit.names))
     cycle = np.linspace(0, longest, int(min(_STEPS_A_WAVE * longest / shortest, _MOST_STEPS)) + 1)
@@ -60,7 +91,7 @@ def _seasonal(fit: "Fit", y: float, kind: str, after: float) -> Crossing:
 
         def reached(x: Floats) -> "np.ndarray[tuple[int, ...], np.dtype[np.intp]]":
             at = _column(fit, x)
-            curve = fit.interval(at, kind)[int(edge * side > 0)] if edge else fit.predict(at)
+            curve = fit.interval(at, kind, w)[int(edge * side > 0)] if edge else fit.predict(at)
             return np.flatnonzero(side * (curve - y) >= 0)
 
         # Peaks rise or fall steadily, so the first cycle that gets there is found by doubling and halving.
@@ -86,7 +117,7 @@ def _seasonal(fit: "Fit", y: float, kind: str, after: float) -> Crossing:
     return Crossing(x, first(1), first(-1)) if fit.residual_std >= 0 else Crossing(x, math.nan, math.nan)
 
 
-def _searched(fit: "Fit", y: float, kind: str) -> Crossing:
+def _searched(fit: "Fit", y: float, kind: str, w: float) -> Crossing:
     """The crossing among the data, or else the one nearest to them."""
 
     column = partial(_column, fit)
@@ -97,7 +128,7 @@ def _searched(fit: "Fit", y: float, kind: str) -> Crossing:
     def end(x: float, direction: float) -> float:
         grid = x + direction * span * np.append(0, np.geomspace(1e-12, _REACHES[-1], _GRID))
         for _ in range(5):
-            low, high = fit.interval(column(grid), kind)
+            low, high = fit.interval(column(grid), kind, w)
             outside = np.flatnonzero((y < low) | (y > high))
             if not len(outside):
                 return math.nan if math.isnan(low[0]) else direction * math.inf

@@ -12,10 +12,11 @@ import numpy as np
 from streamfit.arrays import as_column, is_scalar, sized
 from streamfit.batch import Column, Floats
 from streamfit.errors import KindError, NotALineError, UsageError
-from streamfit.inference.crossing import Crossing, crossing
+from streamfit.inference.crossing import Crossing, crossing, crossings
 from streamfit.inference.design import Design, design_of
 from streamfit.inference.figures import Figures, Subject
 from streamfit.inference.inputs import inputs_of
+from streamfit.inference.serial import reading_variance, se_of
 from streamfit.inference.tangent import last_slope
 from streamfit.inference.terms import FIGURES, Term, Terms, critical_t, p_of_f
 from streamfit.time import NANOSECONDS, SECOND, SECONDS_PER
@@ -95,6 +96,7 @@ class Fit:
     """The mean loss: the residual sum of squares over n."""
     residual_std = _viewed("figures.residual_std", float)
     total_squares = _viewed("figures.total_squares", float)
+    mean_weight = _viewed("figures.mean_weight", float)
     dof = _viewed("figures.dof", float)
     ranges = _viewed("figures.ranges", tuple[tuple[float, float], ...])
     """The least and greatest of each x, then of y. Times are in Unix seconds."""
@@ -122,14 +124,9 @@ class Fit:
         return self.subject.solving.per
 
     @property
-    def mean_weight(self) -> float:
-        solution = getattr(self.surface, "solution", None)
-        return cast(float, solution.weight / self.n if solution and not self.subject.spec.span else 1.0)
-
-    @property
     def se(self) -> str:
         """How the errors were estimated: "classical", "serial", "hc1", "hc3", "hac" or "cluster"."""
-        return cast(str, self.details.get("se", "classical"))
+        return cast(str, self.details.get("se") or se_of(self.figures))
 
     @property
     def time_unit(self) -> str | None:
@@ -266,14 +263,17 @@ class Fit:
         """Where a new reading of weight `w` should fall or, with kind="mean", where the line lies."""
         columns, is_one = self._columns(x)
         values, variances = self.surface.evaluate(columns, True)
-        reach = critical_t(self.dof, self.level) * np.sqrt(variances + self._scatter(kind) / np.asarray(w))
+        if self._scatter(kind):
+            variances = reading_variance(self, columns, variances, w)
+        reach = critical_t(self.dof, self.level) * np.sqrt(variances + np.zeros(np.shape(w)))
         low, high = values - reach, values + reach
         return (float(low[0]), float(high[0])) if is_one else (low, high)
 
-    def solve(self, y: Any, kind: str = "mean", after: float | None = None) -> Crossing:
+    def solve(self, y: Any, kind: str = "mean", after: float | None = None, w: Any = 1.0) -> Crossing:
         """Where the fit reaches y, and the x around it whose intervals of that kind hold y; arrays for many.
 
         With a season it is the first crossing from `after`, or else from the last reading.
+        `w` is the weight of the reading y, for kind="prediction".
         Times are numbers in the model's `time_unit`, else in Unix seconds.
         """
         unit = SECOND / NANOSECONDS[self.time_unit] if self.time_unit and self.times[0] else 1.0
@@ -281,8 +281,11 @@ class Fit:
         if targets.is_time:
             raise KindError(f"{self.target} is a number, not a time")
         after = None if after is None else after / unit
-        found = [[x * unit for x in crossing(self, one, kind, after)] for one in targets.values.tolist()]
-        return Crossing(*(found[0] if is_scalar(y) else np.reshape(found, (-1, 3)).T))
+        if is_scalar(y):
+            return Crossing(
+                *(float(x) * unit for x in crossing(self, float(targets.values[0]), kind, after, w))
+            )
+        return Crossing(*(x * unit for x in crossings(self, targets.values, kind, w, after)))
 
     def _scatter(self, kind: str) -> float:
         if kind not in ("prediction", "mean"):

@@ -16,6 +16,7 @@ from streamfit.frames import Columns, Framed, Spelled
 from streamfit.inference.figures import Figures, Subject
 from streamfit.inference.fit import Fit, Nowhere
 from streamfit.inference.linear.least_squares import CONSTANT_Y, NO_ERRORS, status_of
+from streamfit.inference.serial import is_serial
 from streamfit.keys import Keys, ListedKeys
 from streamfit.texts import ASCII, Texts
 
@@ -117,6 +118,8 @@ class FitTable(Mapping[Any, Fit], Framed):
             figures.mse
         )
         details = {"y": keys[-1]} if self.has_y_key else {}
+        shared = self._shared_se
+        details["se"] = Texts.coded([shared or "classical", "serial"], is_serial(figures).astype(np.int32))
         details |= {"caveat": Texts.coded(["", NO_ERRORS, CONSTANT_Y], caveats)}
         return Fit(self.subject, figures, self._statuses(rows), Nowhere(0), group, details)  # type: ignore[arg-type]
 
@@ -126,6 +129,14 @@ class FitTable(Mapping[Any, Fit], Framed):
         if callable(self.fits):
             return np.asarray(np.isnan(Figures.of(self.figures.T, self.subject).estimates).any(axis=0))
         return np.array([fit.status != "ok" for fit in self.fits], bool)
+
+    @cached_property
+    def _shared_se(self) -> str | None:
+        """The kind of errors that further passes have given the fits."""
+        return next(
+            (fit.details["se"] for fit in (() if callable(self.fits) else self.fits) if "se" in fit.details),
+            None,
+        )
 
     def _statuses(self, rows: Rows) -> Texts:
         known, codes = {"ok": 0}, np.zeros(len(rows), np.int32)
@@ -162,6 +173,7 @@ class FitTable(Mapping[Any, Fit], Framed):
                 "rate_high": high,
                 "per": repeated(fit.per or "second"),
             }
+        table["se"] = fit.se
         groups = zip(fit.group.items(), self.group_keys.types, strict=False)
         return {_free(name, table, "_input"): Spelled(texts, kind) for (name, texts), kind in groups} | table
 

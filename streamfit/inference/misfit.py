@@ -77,7 +77,7 @@ def warnings_of(fit: "Fit") -> list[str]:
 def _deciding_rows(fit: "Fit") -> list[str]:
     """From the sums and the ranges alone: the share of a sum of squares that the farthest row has."""
     solution = getattr(fit.surface, "solution", None)
-    if solution is None or solution.weight != fit.n or not fit.has_intercept or fit.n < 8:
+    if solution is None or fit.mean_weight != 1 or not fit.has_intercept or fit.n < 8:
         return []
     factor, origin = solution.cholesky(), solution.basis()[0]
     shares = {}
@@ -158,8 +158,10 @@ def _season(place: Floats, residuals: Floats, span: float, rows: int) -> str | N
     if cycles < 6 or not stands_out(cycles, 1):
         return None
     unit = next((unit for unit, seconds in _UNITS.items() if span / cycles >= 2 * seconds), "s")
-    digits = 2 + int(math.log10(cycles))
-    return np.format_float_positional(span / cycles / _UNITS[unit], digits, fractional=False, trim="-") + unit
+    # As few digits as still keep step with the cycle
+    lengths = (float(f"{span / cycles / _UNITS[unit]:.{digits}g}") for digits in range(1, 10))
+    length = next(one for one in lengths if abs(span / one / _UNITS[unit] - cycles) < 0.06)
+    return np.format_float_positional(length, trim="-") + unit
 
 
 def _left(columns: Floats, values: Floats) -> Floats:

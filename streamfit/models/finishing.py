@@ -161,12 +161,12 @@ def _absorbed(table: RecordTable, solving: Solving) -> Fit | FitTable:
 
     def fit_of(rows: Any) -> Fit:
         model = table.prototype._spawn()
-        model.provenance = provenance
+        model.provenance, model.solving = provenance, replace(solving, se="classical")
         model._expect(table.prototype.times, True)
         levels = rows[has_level[rows] & (table.rows[rows, 1] > 0)]
         means, variation = absorb(model, table.rows, levels)
         missing = table.rows[rows, :2].sum() - model.n
-        fit = least_squares(model, replace(solving, se="classical")).refitted(missing=missing)
+        fit = least_squares(model, model.solving).refitted(missing=missing)
         return _without_intercepts(fit, known.by[place], Absorbed(levels, means), variation)
 
     if not columns:

@@ -10,6 +10,7 @@ import numpy as np
 from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
+from streamfit.inference.serial import is_serial, sentence
 from streamfit.terminal import printable
 from streamfit.time import natural_unit
 from streamfit.views.report import interval_text, method_lines, number
@@ -60,6 +61,7 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
     notes = [
         *[f"Skipped {first.bad:,} bad row{'s' * (first.bad > 1)}."] * bool(first.bad),
         *[f"Filtered out {first.filtered:,} row{'s' * (first.filtered > 1)}."] * bool(first.filtered),
+        *_widened(table),
         *method_lines(first, is_shared=True),
         *first.notes,
     ]
@@ -69,6 +71,21 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
 def subject_text(table: FitTable, first: Fit, equation: str | None = None) -> str:
     subject = equation or f"{'Each y' if table.has_y_key else first.target} against {', '.join(first.inputs)}"
     return f"{subject}, for each {' and '.join(table.by)}" if table.by else subject
+
+
+def _widened(table: FitTable) -> list[str]:
+    figures = Figures.of(table.figures.T, table.subject)
+    factors = figures.widening[is_serial(figures)]
+    if not len(factors):
+        said = sentence(table.at(0)) if (figures.dependence == figures.dependence[0]).all() else None
+        return [said] if said else []
+    most = f"{np.fmax.reduce(factors):.1f}"
+    if table.subject.solving.se == "serial":
+        return [f"Intervals allow for dependent residuals: errors are up to {most} times the classical."]
+    return [
+        f"In {len(factors):,} of {len(table.figures):,} fits the residuals depend on time, so their intervals "
+        f"are widened: errors are up to {most} times the classical."
+    ]
 
 
 def _summary(table: FitTable, per: str | None) -> Iterator[str]:

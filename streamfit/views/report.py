@@ -10,6 +10,7 @@ import numpy as np
 from streamfit.batch import Column
 from streamfit.inference.misfit import warnings_of
 from streamfit.inference.season import periods, season_columns
+from streamfit.inference.serial import sentence
 from streamfit.terminal import printable
 from streamfit.time import natural_unit
 
@@ -131,6 +132,8 @@ def method_lines(fit: "Fit", is_shared: bool = False) -> list[str]:
         )
     if "discounted" in details and not is_shared:
         lines.append(f"Discounted {count('discounted', 'row')} as junk, of {fit.n:,}.")
+    if not is_shared and (said := sentence(fit)):
+        lines.append(said)
     if fit.se in ("hc1", "hc3"):
         lines.append(f"Errors are {fit.se.upper()}: each row may have its own variance.")
     elif fit.se == "hac":
@@ -155,15 +158,15 @@ def _trend(fit: "Fit") -> list[str]:
     own = None if is_time or fit.subject.spec.x_unit == "s" else fit.subject.spec.x_unit
     step = f"per {per or _UNIT_WORDS.get(own or '', own)}" if per or own else f"for each unit of {name}"
     change = f"{'rises' if rate > 0 else 'falls'} by {number(abs(rate), 4)} {step}"
-    sentence = f"{fit.target} {change if rate else 'stays level'}"
+    said = f"{fit.target} {change if rate else 'stays level'}"
     if not fit.rate_term:
-        sentence = f"At the last {name}, {sentence}"
+        said = f"At the last {name}, {said}"
     elif len(fit.inputs) > 1:
-        sentence = f"With the other terms held, {sentence}"
+        said = f"With the other terms held, {said}"
     if ends[0] < ends[1]:
         low, high = sorted(math.copysign(1, rate) * end for end in ends)
-        sentence += f" ({100 * fit.level:g}% interval: {interval_text(low, high)})"
-    lines = [sentence + "."]
+        said += f" ({100 * fit.level:g}% interval: {interval_text(low, high)})"
+    lines = [said + "."]
     if ends[0] < ends[1] and ends[0] <= 0 <= ends[1]:
         lines.append("That interval includes zero, so there is no clear trend.")
     if is_time and fit.centre and not fit.absorbed:

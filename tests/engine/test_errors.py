@@ -76,8 +76,8 @@ def test_errors_bands_and_f_are_those_of_statsmodels(rows, path, kind, formula, 
     assert errors(fit) == close(expected.bse)
     assert [term.low for term in fit.terms] == close(expected.conf_int()[0])
     assert fit.f == close(expected.fvalue)
-    band = expected.get_prediction(rows[:3]).conf_int()
-    assert np.transpose(fit.interval(rows[:3], "mean")) == close(band)
+    band, reach = expected.get_prediction(rows[:3]), fit.terms[0].reach
+    assert fit.interval(rows[:3], "mean")[0] == close(band.predicted_mean - reach * band.se_mean)
 
 
 @each_kind

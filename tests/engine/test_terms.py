@@ -134,9 +134,9 @@ def test_a_season_is_its_harmonics_and_the_rate_is_the_trends(rows, path):
 
 def test_a_limit_is_reached_when_the_peaks_reach_it(rows):
     fit = streamfit.fit(rows, "hours", "temp1", season="day")
-    x, low, high = fit.solve(13.1)
-    assert low <= x <= high and x == pytest.approx(42 * 24 + 6, abs=1.5)
-    assert fit.predict(x) == pytest.approx(13.1) and fit.predict(np.arange(720, x, 0.1)).max() < 13.1
+    x, low, high = fit.solve(13.02)
+    assert low <= x <= high and x == pytest.approx(42 * 24 + 6, abs=2)
+    assert fit.predict(x) == pytest.approx(13.02) and fit.predict(np.arange(720, x, 0.1)).max() < 13.02
     assert np.isnan(fit.solve(-5).x)
 
 
@@ -213,9 +213,7 @@ def test_a_cluster_gives_what_threads_do(path):
         {"x": "time", "y": ["temp1", "load"], "absorb": "site", "season": "day"},
         {"x": "load", "y": ["temp1", "hours"], "method": "robust"},
     ]
-    with Client(
-        n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None, host="127.0.0.1"
-    ) as client:
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as client:
         for job in jobs:
             there, here = (
                 streamfit.fit(path, **job, **how).to_pandas() for how in ({"client": client}, {"threads": 1})

@@ -47,6 +47,12 @@ def absorb(
     with cython.nogil:
         for index in range(levels.shape[0]):
             merge(pooled, pooled, cython.cast(Record, cython.address(table[levels[index], 1])), level, shape)
+        # About their mean, the sums need not hold how far the levels are apart, which could drown the rest.
+        if shape.degree == 1 and pooled.n:
+            totals: Pairs = sums_of(pooled, shape)
+            for j in range(1, width):
+                origin_of(level)[j - 1] = plus(origin_of(pooled)[j - 1], over(totals[j], totals[0]))
+            move_origin(pooled, origin_of(level), shape)
         for index in range(levels.shape[0]):
             copy(level, cython.cast(Record, cython.address(table[levels[index], 1])), shape)
             if not level.n:
