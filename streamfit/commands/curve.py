@@ -86,10 +86,10 @@ def curve(
     names, make = curve_maker(model, start, len(request.x) or 1)
     if curving.cluster is not None:
         request = replace(request, labels=((CLUSTER, curving.cluster),))
-    planned = plan(source, request)
-    check_outputs(planned.inputs, writing.force, fits=writing.output, picture=writing.plot)
     if writing.plot is not None:
         check_target(writing.plot)
+    planned = plan(source, request)
+    check_outputs(planned.inputs, writing.force, fits=writing.output, picture=writing.plot)
     check_suffix(writing.output)
     require(
         not curving.per or any(planned.times),

@@ -1,5 +1,6 @@
 """`streamfit.fit`: from any source to a Fit, in one pass unless the method or the errors need more."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, overload
@@ -21,6 +22,7 @@ from streamfit.options.running import Running, RunningKeywords
 from streamfit.options.solving import FROM_ROWS, Solving, SolvingKeywords
 from streamfit.options.writing import Writing, WritingKeywords
 from streamfit.outputs import check_outputs
+from streamfit.paths import local
 from streamfit.views.tables import check_suffix
 
 _KINDS = (Reading, Modelling, Solving, Writing, Running)
@@ -53,14 +55,14 @@ def fit(
     request = _with_further_columns(request, modelling)
     if writing.update is not None:
         return keyed_as_asked(_updated(source, request, modelling, solving, writing, running), by)
-    planned = plan(source, request)
-    check_outputs(
-        planned.inputs, writing.force, state=writing.save, fits=writing.output, picture=writing.plot
-    )
     if writing.plot is not None:
         from streamfit.views.picture import check_target
 
         check_target(writing.plot)
+    planned = plan(source, request)
+    check_outputs(
+        planned.inputs, writing.force, state=writing.save, fits=writing.output, picture=writing.plot
+    )
     with all_or_none():
         result = _fitted(planned, modelling, solving, writing, running)
     return keyed_as_asked(result, by)
@@ -128,7 +130,7 @@ def _fitted(
         keys = getattr(summed.model, "keys", None)
         if steps:
             result = refined(result, keys, reader, steps)
-        if writing.save is not None and has_any_fit(result):
+        if writing.save is not None and (has_any_fit(result) or _is_a_start(summed.model, writing.save)):
             storage.write(summed.model, writing.save)
         shown = listed(result, writing)
         if writing.plot is not None and has_any_fit(result):
@@ -139,6 +141,13 @@ def _fitted(
             else:
                 draw_again(shown, keys, reader, spill, writing.plot, running.threads)
     return shown
+
+
+def _is_a_start(sums: Any, path: str) -> bool:
+    """Rows too few for a fit may yet be merged with others. They replace nothing."""
+    return bool(sums.rows[:, 1].any() if hasattr(sums, "rows") else sums.n) and not os.path.exists(
+        local(path)
+    )
 
 
 def _solved(summed: Summed, se: str | None) -> Fit | FitTable:

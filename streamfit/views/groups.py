@@ -83,8 +83,8 @@ def _widened(table: FitTable) -> list[str]:
     if table.subject.solving.se == "serial":
         return [f"Intervals allow for dependent residuals: errors are up to {most} times the classical."]
     return [
-        f"In {len(factors):,} of {len(table.figures):,} fits the residuals depend on time, so their intervals "
-        f"are widened: errors are up to {most} times the classical."
+        f"In {len(factors):,} of {len(table.figures):,} fits the residuals depend on time, "
+        f"so their intervals are widened: errors are up to {most} times the classical."
     ]
 
 

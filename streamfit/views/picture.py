@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamfit.atomic import replacing
 from streamfit.batch import Floats
 from streamfit.errors import FileError, UsageError
+from streamfit.paths import local
 from streamfit.terminal import printable
 
 Extent = tuple[float, float]
@@ -67,6 +68,7 @@ class Panel(NamedTuple):
 def check_target(target: Any) -> None:
     """Refuses a picture that cannot be made, before any time goes into the data."""
     if isinstance(target, str | os.PathLike):
+        target = local(target)
         if Path(target).suffix.lower() not in _KINDS:
             raise UsageError(f"a picture's name must end in .png, .svg or .pdf, which {target} does not")
         if not Path(target).parent.is_dir():
