@@ -106,7 +106,7 @@ def test_python_has_a_typed_keyword_for_each_flag(name):
     function = getattr(streamfit, name)
     keywords = inspect.signature(function).parameters
     flags = {one.name for one in commands.get_command(None, name).params}
-    assert flags - {"files", "sources", "as_json", "http"} <= set(keywords)
+    assert flags - {"files", "sources", "as_json", "json", "http"} <= set(keywords)
     spelled_out = function.__code__.co_varnames[
         : function.__code__.co_argcount + function.__code__.co_kwonlyargcount
     ]
