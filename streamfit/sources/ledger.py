@@ -181,7 +181,7 @@ class Ledger:
         for content, _, own in strangers:
             if own is not None and own not in owners:
                 raise StateError(
-                    f"{content.name} was rewritten since it was counted, and its old rows cannot be taken out. "
+                    f"{content.name} was rewritten after it was counted, and rows cannot be taken out. "
                     "If it was rotated, name the old file too. Otherwise remove the state and fit all again"
                 )
 

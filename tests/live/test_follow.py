@@ -1,8 +1,15 @@
+import os
+import shutil
 import time
+
+import pytest
+
+from streamfit.sources.live.follow import FollowedFile
+from streamfit.sources.live.hub import Hub
 
 
 def append(path, text):
-    with open(path, "a") as file:
+    with open(path, "a", encoding="ascii") as file:
         file.write(text)
 
 
@@ -70,3 +77,85 @@ def test_old_lines_have_no_time_of_arrival(running, tmp_path):
     append(log, "20.8\n")
     (series,) = watch.counts(rows=4).series
     assert (series.fit.n, series.counts.untimed) == (1, 3)
+
+
+def rows(start, stop):
+    return "x,y\n" + "".join(f"{i},{2 * i}\n" for i in range(start, stop))
+
+
+def write(path, text, age):
+    path.write_text(text, encoding="ascii")
+    os.utime(path, (time.time() - age,) * 2)
+
+
+@pytest.mark.parametrize(
+    "names", [("log.csv.3", "log.csv.2", "log.csv.1"), [f"log-2026-03-0{d}.csv" for d in "123"]]
+)
+def test_rotations_between_runs_lose_nothing(running, tmp_path, names):
+    log, state = tmp_path / "log.csv", tmp_path / "state"
+    write(log, rows(0, 10), age=50)
+    write(tmp_path / "log.csv.9", rows(500, 510), age=90)
+    write(tmp_path / "log-other.csv", rows(500, 510), age=0)
+    first = running(log, state=state)
+    first.counts(rows=10)
+    first.end()
+    log.rename(tmp_path / names[0])
+    append(tmp_path / names[0], rows(10, 20).partition("\n")[2])
+    write(tmp_path / names[1], rows(20, 30), age=20)
+    write(tmp_path / names[2], rows(30, 40), age=20)
+    write(log, rows(40, 50), age=0)
+    second = running(log, state=state)
+    second.counts(rows=50)
+    fit = second.end().series[0].fit
+    assert (fit.n, fit.ranges[0]) == (50, (0, 49))
+    assert not any("gap" in line for line in second.log)
+
+
+def test_a_writer_that_keeps_the_rotated_file_is_still_read_also_after_a_restart(running, tmp_path):
+    log, old, state = tmp_path / "log", tmp_path / "log.1", tmp_path / "state"
+    write(log, rows(0, 5), age=9)
+    watch = running(log, state=state)
+    watch.counts(rows=5)
+    log.rename(old)
+    write(log, rows(5, 10), age=0)
+    watch.counts(rows=10)
+    append(old, "10,20\n")
+    watch.counts(rows=11)
+    watch.end()
+    append(old, "11,22\n")
+    assert running(log, state=state).counts(rows=12).series[0].fit.ranges[0] == (0, 11)
+
+
+def test_a_file_that_was_rotated_out_of_reach_is_a_gap(running, tmp_path):
+    log, state = tmp_path / "log", tmp_path / "state"
+    write(log, rows(0, 5), age=9)
+    running(log, state=state, limit=5).when(lambda now: now.final)
+    write(log, rows(20, 25), age=0)
+    watch = running(log, state=state)
+    assert watch.counts(rows=10).totals.rows == 10
+    watch.says("has not been read")
+
+
+@pytest.mark.parametrize("move", [os.rename, shutil.copytree])
+def test_a_file_is_known_under_any_path(running, tmp_path, move):
+    (tmp_path / "a").mkdir()
+    write(tmp_path / "a" / "log", rows(0, 5), age=9)
+    running(tmp_path / "a" / "log", state=tmp_path / "a" / "state", limit=5).when(lambda now: now.final)
+    move(tmp_path / "a", tmp_path / "b")
+    log = tmp_path / "b" / "log"
+    append(log, "5,10\n")
+    watch = running(log, f"{log.parent}/./log", log.as_uri(), state=tmp_path / "b" / "state")
+    watch.counts(rows=6)
+    assert watch.end().totals.rows == 6
+
+
+def test_a_missing_file_is_a_lost_source(tmp_path):
+    hub = Hub(lambda message: None)
+    source = FollowedFile(str(tmp_path / "log"), hub)
+    source.start()
+    assert "does not exist" in source.lost
+    (tmp_path / "log").touch()
+    source.poll()
+    assert source.lost is None
+    source.close()
+    hub.close()

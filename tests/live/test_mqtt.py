@@ -1,11 +1,13 @@
 import json
 import random
 import shutil
+import socket
 import subprocess
 import threading
 import time
 
 import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 import streamfit
 
@@ -41,11 +43,10 @@ def test_bare_numbers_are_timed_by_arrival(running, broker):
     assert before <= first.fit.ranges[0][0] <= time.time()
 
 
-@pytest.mark.parametrize("durable", [False, True])
-def test_a_broker_restarted_in_mid_stream(running, broker, tmp_path, exact_slope, durable):
+def test_a_broker_restarted_in_mid_stream(running, broker, tmp_path, exact_slope):
     points = [(i, i * i % 11) for i in range(600)]
     broker.start().publish([("feed", "0,0")], retain=True)
-    watch = subscribed(running, f"{broker.url}/feed", state=tmp_path / "state" if durable else None)
+    watch = subscribed(running, f"{broker.url}/feed", state=tmp_path / "state")
     for part in (points[1:200], points[200:400]):
         broker.publish([("feed", f"{x},{y}") for x, y in part])
         broker.stop()
@@ -81,6 +82,81 @@ def test_the_limit_leaves_the_rest_with_the_broker(running, broker, tmp_path):
     assert running(f"{broker.url}/feed", **options).counts(rows=30).series[0].fit.ranges[0] == (0, 29)
 
 
+@pytest.mark.parametrize("form", ["lines", "array"])
+def test_a_limit_inside_a_message_loses_none_of_it(running, broker, tmp_path, exact_slope, form):
+    url, state = f"{broker.start().url}/feed", tmp_path / "state"
+    subscribed(running, url, state=state).end()
+    points = [(1_772_359_200 + i, i * i % 7) for i in range(30)]
+    for some in (points[:10], points[10:20], points[20:]):
+        records = [{"time": x, "v": y} for x, y in some]
+        body = json.dumps(records, indent=1) if form == "array" else "\n".join(map(json.dumps, records))
+        broker.publish([("feed", body)])
+    for total in (4, 8, 12):
+        assert running(url, state=state, limit=4).when(lambda now: now.final).totals.rows == total
+    watch = running(url, state=state)
+    watch.counts(rows=30)
+    (series,) = watch.end().series
+    assert (series.fit.n, series.fit.slope) == (30, exact_slope(points))
+
+
+def test_the_queue_is_found_under_another_spelling_of_the_broker(running, broker, tmp_path):
+    first = subscribed(running, f"{broker.start().url}/feed", state=tmp_path / "state")
+    first.says("max_queued_messages")
+    first.end()
+    broker.publish([("feed", f"{i},{i}") for i in range(5)])
+    url = broker.url.replace("127.0.0.1", "localhost")
+    assert running(f"{url}/feed", state=tmp_path / "state").counts(rows=5).series[0].fit.slope == 1
+
+
+def test_a_killed_run_without_state_takes_no_share_of_a_subscription(running, command, broker):
+    url = f"{broker.start().url}/$share/all/feed"
+    killed = command(url)
+    assert any("subscribed" in line for line in killed.stderr)
+    killed.kill()
+    killed.wait()
+    watch = subscribed(running, url)
+    broker.publish([("feed", f"{i},{i}") for i in range(20)])
+    watch.counts(rows=20)
+    broker.stop()
+    broker.start()
+    watch.says("only with --state")
+
+
+@pytest.mark.parametrize("levels", [(0,), (0, 1)])
+def test_a_backlog_at_qos_0_is_untimed(running, broker, tmp_path, levels):
+    url = broker.start("allow_anonymous true\nqueue_qos0_messages true").url + "/feed"
+    subscribed(running, url, state=tmp_path / "state").end()
+    sender = Client(CallbackAPIVersion.VERSION2)
+    sender.connect("127.0.0.1", broker.port)
+    receipts = [sender.publish("feed", i, levels[i % len(levels)] if i < 2999 else 1) for i in range(3000)]
+    while not all(receipt.is_published() for receipt in receipts):
+        assert sender.loop(1) == 0
+    sender.disconnect()
+    watch = subscribed(running, url, state=tmp_path / "state")
+    assert watch.counts(rows=3000).totals.untimed == 3000
+    watch.says("3,000 messages were waiting")
+
+
+def test_a_backlog_that_follows_the_confirmation_is_untimed(running, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        watch = running(f"mqtt://127.0.0.1:{server.getsockname()[1]}/f", state=tmp_path / "state")
+        with server.accept()[0] as link:
+            link.recv(1000)
+            link.sendall(b"\x20\x02\x01\x00")  # the session is present
+            link.sendall(b"\x90\x03" + link.recv(1000)[2:4] + b"\x01")
+            time.sleep(0.1)
+            link.sendall(b"".join(b"\x32\x06\x00\x01f\x00%c7" % number for number in range(1, 6)))
+            assert watch.counts(rows=5).totals.untimed == 5
+
+
+def test_topics_can_be_excluded(running, broker):
+    watch = subscribed(running, f"{broker.start().url}/#", exclude=["z/bridge/#", "+/+/set", "*status"])
+    topics = ["z/bridge", "z/bridge/log/a", "z/lamp/set", "z/lamp/status", "z/lamp"]
+    broker.publish([(topic, "1") for topic in topics])
+    last = watch.counts(rows=1)
+    assert ([series.name for series in last.series], last.totals.bad) == (["z/lamp"], 0)
+
+
 def test_kill_9_loses_no_message(running, command, broker, tmp_path, exact_slope):
     url, state, rng = f"{broker.start().url}/feed", tmp_path / "state", random.Random(3)
     subscribed(running, url, state=state).end()
@@ -100,8 +176,8 @@ def test_kill_9_loses_no_message(running, command, broker, tmp_path, exact_slope
     assert (series.fit.n, series.fit.slope) == (3000, exact_slope(points))
 
 
-def test_a_forgotten_session_is_a_gap(running, broker):
-    watch = subscribed(running, f"{broker.start().url}/feed")
+def test_a_forgotten_session_is_a_gap(running, broker, tmp_path):
+    watch = subscribed(running, f"{broker.start().url}/feed", state=tmp_path / "state")
     broker.stop()
     (broker.folder / "mosquitto.db").unlink()
     broker.start()

@@ -1,6 +1,7 @@
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -113,12 +114,13 @@ def test_past_the_limit_a_client_is_refused_or_takes_an_idle_place(running, monk
     assert watch.counts(rows=2).connections == 2
 
 
-@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])
 def test_an_outgoing_connection_comes_back(running, tmp_path, family):
+    family = getattr(socket, family)
     with socket.socket(family) as server:
         server.bind(("127.0.0.1", 0) if family == socket.AF_INET else str(tmp_path / "feed"))
         place = server.getsockname()
-        watch = running(f"unix://{place}" if family == socket.AF_UNIX else f"tcp://:{place[1]}", x="t", y="v")
+        watch = running(f"unix://{place}" if family != socket.AF_INET else f"tcp://:{place[1]}", x="t", y="v")
         watch.says("cannot reach")
         server.listen()
         for lines in (b"t,v\n1,2\n2,", b"2,4\n", b"v,t\n6,3\n"):
@@ -144,6 +146,24 @@ def test_a_serial_port_drops_its_first_fragment_and_survives_unplugging(running,
         os.close(host)
         watch.says("lost", times=plugging)
     assert (last.series[0].fit.n, last.series[0].fit.slope) == (3, 0.0005)
+
+
+def test_a_device_that_resets_keeps_its_header(running):
+    device, host = os.openpty()
+    watch = running(f"serial://{os.ttyname(host)}", x="ms", y="temp")
+    watch.says("connected to")
+    time.sleep(0.5)
+    os.write(device, b"temp,ms\r\n20,1000\r\n21,2000\r\n")
+    assert watch.counts(rows=2).series[0].fit.slope == 0.001
+    watch.end()
+    os.close(device)
+    os.close(host)
+
+
+@pytest.mark.parametrize("baud", ["0", "9" * 20, "fast"])
+def test_a_speed_that_no_port_has(running, baud):
+    with pytest.raises(streamfit.UsageError, match="baud"):
+        running(f"serial://absent?baud={baud}")
 
 
 def test_a_named_pipe_outlives_its_writers(running, tmp_path):

@@ -73,3 +73,28 @@ def test_a_zip_archive_whose_member_lies_before_its_start(tmp_path):
     (tmp_path / "a.zip").write_bytes(data[:50] + data[60:])
     with pytest.raises(streamfit.DataError, match="cannot unpack"):
         streamfit.fit(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("codec", ["gzip", "bzip2", "xz", "zstd"])
+def test_padding_is_passed_over_and_a_later_stream_must_be_whole(tmp_path, codec):
+    path, first, second = (
+        tmp_path / "a",
+        PACKERS[codec](HEAD + b"0,7\n1,10\n"),
+        PACKERS[codec](b"2,13\n3,16\n"),
+    )
+    path.write_bytes(first + bytes(200_000) + second + bytes(8))
+    assert streamfit.fit(path).n == 4
+    for damaged in (b"?" + second[1:], second[:3] + b"??" + second[5:], second[:-3], second[:1], b"\0\0junk"):
+        path.write_bytes(first + damaged)
+        with pytest.raises(streamfit.DataError, match="cut short or damaged"):
+            streamfit.fit(path)
+
+
+def test_zstd_with_a_long_window(tmp_path):
+    block = HEAD + b"0,7\n1,10\n"
+    window_of_a_gigabyte, last_raw_block = (
+        bytes([(30 - 10) << 3]),
+        (len(block) << 3 | 1).to_bytes(3, "little"),
+    )
+    (tmp_path / "a").write_bytes(b"\x28\xb5\x2f\xfd\0" + window_of_a_gigabyte + last_raw_block + block)
+    assert streamfit.fit(tmp_path / "a").slope == 3
