@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from streamfit.errors import StateError, UsageError
 from streamfit.locks import holding
+from streamfit.models.finishing import aligned
 from streamfit.outputs import check_outputs
 from streamfit.paths import local
 from streamfit.sources.files import identity_of
@@ -22,10 +23,6 @@ class _Held(NamedTuple):
     digest: str
     parts: set[str]
     """The digests of all that was merged into it, and the identity of a state that grows."""
-
-
-def refuse_to_replace(path: str | None) -> None:
-    check_outputs(state=path)
 
 
 def merge_states(names: Sequence[str], output: str, force: bool = False) -> list[str]:
@@ -76,6 +73,7 @@ def _held_in(path: str) -> _Held:
 
 
 def _joined(total: Any, later: Any, which: str) -> Any:
+    total, later = aligned(total, later)
     ours, theirs = total.provenance, later.provenance
     try:
         total.merge(later)

@@ -17,6 +17,7 @@ from streamfit.engine.plan import Plan, plan
 from streamfit.errors import StateError, UsageError
 from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet
 from streamfit.locks import holding, journal_of
+from streamfit.models.finishing import aligned, owner_of
 from streamfit.models.state import dumps, loads
 from streamfit.options.base import require
 from streamfit.options.modelling import Modelling
@@ -101,6 +102,7 @@ class Update:
             if total is None:
                 total = new
             else:
+                total, new = aligned(total, new)
                 try:
                     total.merge(new)
                 except StateError as error:
@@ -117,7 +119,7 @@ class Update:
         total.provenance = replace(
             total.provenance, understood=(*notes, *self._notes(new, len(files))), other=other
         )
-        total.solving = solving
+        owner_of(total).solving = solving
         self._model = total
         return total
 

@@ -15,7 +15,7 @@ from streamfit import storage
 from streamfit.commands.merge import merge_states
 from streamfit.locks import holding
 
-HEAD = b"Logger 7\nx,y,site\n"
+HEAD = b"Boiler log\nx,y,site\n"
 
 
 def rows(start, stop):

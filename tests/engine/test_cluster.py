@@ -19,6 +19,7 @@ from distributed import Client, LocalCluster
 
 import streamfit
 from streamfit.engine.plan import plan
+from streamfit.engine.rereading import Reader
 from streamfit.engine.summing import blank_model, sum_rows
 from streamfit.errors import FileError, MissingPackageError
 from streamfit.options.reading import Reading
@@ -128,9 +129,9 @@ def test_a_worker_is_killed_in_mid_run(client, folder, tmp_path):
             pass
 
     planned = plan(folder / "*", Reading(x=("t",), y="v"))
-    summed = sum_rows(planned, blank_model(planned), Running(client=client), Fatal)
+    summed = sum_rows(Reader(planned, Running(client=client)), blank_model(planned), Fatal)
     assert os.path.exists(marker)
-    assert_same({"": summed.fits()}, {"": streamfit.fit(folder / "*", "t", "v")})
+    assert_same({"": summed.model.fit()}, {"": streamfit.fit(folder / "*", "t", "v")})
     client.wait_for_workers(2)
 
 
@@ -173,10 +174,10 @@ def test_an_object_that_changes_or_vanishes_is_an_error(bucket, client, on_worke
     planned = plan("s3://logs/a.csv", Reading())
     bucket.pipe("logs/a.csv", b"x,y\n1,2\n2,9\n")
     with pytest.raises(FileError, match=r"s3://logs/a\.csv changed"):
-        sum_rows(planned, blank_model(planned), Running(client=client if on_workers else None))
+        sum_rows(Reader(planned, Running(client=client if on_workers else None)), blank_model(planned))
     bucket.rm("logs/a.csv")
     with pytest.raises(FileError, match=r"cannot read s3://logs/a\.csv"):
-        sum_rows(planned, blank_model(planned), Running(client=client if on_workers else None))
+        sum_rows(Reader(planned, Running(client=client if on_workers else None)), blank_model(planned))
 
 
 def test_a_web_server_without_ranges_and_a_url_with_secrets(folder):

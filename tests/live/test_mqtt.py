@@ -122,14 +122,16 @@ def test_a_killed_run_without_state_takes_no_share_of_a_subscription(running, co
     watch.says("only with --state")
 
 
-@pytest.mark.parametrize("levels", [(0,), (0, 1)])
-def test_a_backlog_at_qos_0_is_untimed(running, broker, tmp_path, levels):
+@pytest.mark.parametrize("at_qos_1", [0, 5])
+def test_a_backlog_at_qos_0_is_untimed(running, broker, tmp_path, at_qos_1):
     url = broker.start("allow_anonymous true\nqueue_qos0_messages true").url + "/feed"
     subscribed(running, url, state=tmp_path / "state").end()
     sender = Client(CallbackAPIVersion.VERSION2)
     sender.connect("127.0.0.1", broker.port)
-    receipts = [sender.publish("feed", i, levels[i % len(levels)] if i < 2999 else 1) for i in range(3000)]
-    while not all(receipt.is_published() for receipt in receipts):
+    for i in range(3000):
+        sender.publish("feed", i, int(i < at_qos_1))
+    last = sender.publish("other", 0, 1)
+    while not last.is_published():
         assert sender.loop(1) == 0
     sender.disconnect()
     watch = subscribed(running, url, state=tmp_path / "state")
