@@ -127,7 +127,7 @@ def test_a_copy_is_not_counted_but_another_partition_is(logs):
 
 def test_a_bad_row_names_its_line_and_changes_nothing(logs):
     update()
-    append(logs / "a.csv", rows(20, 23) + b"23,oops,a\n" + rows(24, 25))
+    append(logs / "a.csv", rows(20, 23) + b"23,1.2.3,a\n" + rows(24, 25))
     with pytest.raises(streamfit.DataError, match="line 26"):
         update()
     fit = update(skip_bad=True)
