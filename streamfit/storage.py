@@ -23,6 +23,11 @@ def write(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote."""
+    return read(path)
+
+
+def read(path: str | os.PathLike[str]) -> Any:
+    """The file alone, whatever a watch's journal beside it holds."""
     path = local(path)
     try:
         with open(path, "rb") as file:
