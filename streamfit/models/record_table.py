@@ -215,11 +215,20 @@ class Solved(NamedTuple):
         return _table(self.subject, keys, self.figures, self.fit)
 
 
-def solve_models(models: list[ModelBase], like: ModelBase, solving: Solving) -> Solved:
-    """In one compiled loop. The models must have the spec and the `times` of `like`."""
+def solve_models(models: list[ModelBase], like: ModelBase, solving: Solving, exclusive: bool = False) -> Solved:
+    """The models must have the spec and the `times` of `like`.
+
+    `exclusive` promises that they are distinct and that no other thread uses them, so all cores can work.
+    """
     blank = like._spawn()
     blank.provenance = like.provenance
-    solution = Solution(blank, solving.intercept, solving.ridge, solving.se)
-    figures, frozen = (np.empty((len(models), width)) for width in (solution.width, solution.frozen_width))
-    solution.solve_models(models, figures, frozen)
+    solution = partial(Solution, blank, solving.intercept, solving.ridge, solving.se)
+    first = solution()
+    figures, frozen = (np.empty((len(models), width)) for width in (first.width, first.frozen_width))
+    if exclusive:
+        across_cores(
+            lambda a, b: solution().solve_models(models[a:b], figures[a:b], frozen[a:b], True), len(models), 2048
+        )
+    else:
+        first.solve_models(models, figures, frozen, False)
     return Solved(blank, subject_of(blank, solving), figures, frozen)

@@ -50,7 +50,7 @@ from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
     shift,
 )
 
-# Independent noise has this much surprise in 8.5% of fits: in two tests together (Fisher's method), and in one.
+# Independent noise has this much surprise in 8.5% of fits: in two tests (Fisher's method), and in one.
 TOGETHER = cython.declare(cython.const[double], 4.1)
 ALONE = cython.declare(cython.const[double], 2.47)
 LEAST_FREEDOM = cython.declare(cython.const[double], 4)

@@ -22,9 +22,10 @@ from cython.cimports.streamfit._kernel.arithmetic.noise_family import (
     Step,
 )
 
-# For each kind: the share of the span in which it fades, its variance about a fitted line, its prior weight.
-PACE = cython.declare(double[8], [0.02, 0.06, 0.16, 0, 0, 0.03, 0.1, 0.3])
-SCATTER = cython.declare(double[8], [0.9, 0.77, 0.53, 1.0 / 15, 1.0 / 420, 0.78, 0.43, 0.13])
+# For each kind: how many times it fades in `SLOWEST` of the span, its variance about a line, its prior weight.
+SLOWEST = cython.declare(cython.const[double], 0.3)
+PACE = cython.declare(cython.int[8], [15, 5, 2, 0, 0, 10, 3, 1])
+SCATTER = cython.declare(double[8], [0.9, 0.77, 0.55, 1.0 / 15, 1.0 / 420, 0.78, 0.43, 0.13])
 PRIOR = cython.declare(double[8], [1, 1, 1, 3.5, 1.5, 1, 1, 1])
 # The slow part's variance about a line, over that of the white part in a block's mean.
 LOUDNESS = cython.declare(double[6], [0, 0.1, 0.6, 4, 30, 1000])
@@ -36,18 +37,22 @@ LOUDNESS = cython.declare(double[6], [0, 0.1, 0.6, 4, 30, 1000])
 def _prepare(step: cython.pointer[Step], gap: double, extent: double, is_first: bint) -> cython.void:
     """`extent` is how long the block's rows last."""
     memset(step, 0, cython.sizeof(Step))
+    powers = cython.declare(double[16])
+    powers[1] = 0 if is_first else exp(-gap / SLOWEST)
+    for k in range(2, 16):
+        powers[k] = powers[k >> 1] * powers[k - (k >> 1)]
     for k in range(WALK):
-        step.keep[k] = 0 if is_first else exp(-gap / PACE[k])
+        step.keep[k] = powers[PACE[k]]
         step.level[k] = 1 - step.keep[k] * step.keep[k]
-        step.averaged[k] = 0.6 * extent / (2 * PACE[k] + extent)
+        step.averaged[k] = 0.6 * extent / (2 * SLOWEST / PACE[k] + extent)
     step.keep[WALK], step.level[WALK], step.averaged[WALK] = 1, 0.25 if is_first else gap, extent / 6
     step.keep[BEND], step.carry[BEND], step.hold[BEND] = 1, gap, 1
     step.level[BEND], step.cross[BEND], step.rate[BEND] = gap * gap * gap / 3, gap * gap / 2, gap
     if is_first:
         step.level[BEND], step.rate[BEND] = 0.02, 0.3
     for k in range(BEND + 1, KINDS):
-        x: double = gap / PACE[k]
-        left: double = 0 if is_first else exp(-x)
+        x: double = gap * PACE[k] * (1 / SLOWEST)
+        left: double = powers[PACE[k]]
         step.keep[k], step.carry[k], step.hold[k] = left, x * left, left
         step.level[k] = 1 - left * left * (1 + 2 * x * (1 + x))
         step.cross[k] = 1 - left * left * (1 + 2 * x)
@@ -120,14 +125,20 @@ def _filter(family: cython.pointer[Family], which: Py_ssize_t, size: Py_ssize_t)
 
 
 def weigh(family: cython.pointer[Family]) -> cython.void:
-    """The trends must be independent of each other, and at most `MOST_TRENDS`."""
+    """Over the roots of `white`, the trends must be orthonormal and the residual orthogonal to them."""
+    product: double = 1
+    squares: double = 0
     for b in range(family.count):
         before: double = family.time[b] - family.time[b - 1] if b else 1
         after: double = family.time[b + 1] - family.time[b] if b + 1 < family.count else 1
         extent: double = min(before, after) * (1 - 1 / (family.rows[b] * family.rows[b]))
         _prepare(cython.address(family.steps[b]), before if b else 0, extent, b == 0)
-    best: double = -INFINITY
-    for which in range(LOUDNESSES):
+        product *= family.white[b]
+        squares += family.columns[family.trends][b] * family.columns[family.trends][b] / family.white[b]
+    best: double = -(log(product) + (family.count - family.trends) * log(squares / family.freedom)) / 2
+    for k in range(KINDS):
+        family.chance[0][k], family.quiet[0][k], family.loud[0][k] = best, squares / family.freedom, 0
+    for which in range(1, LOUDNESSES):
         if family.trends == 2:  # unrolled for a line
             _filter(family, which, 3)
         else:

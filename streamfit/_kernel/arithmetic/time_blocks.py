@@ -265,6 +265,31 @@ def tally_fading(
         block[home[0].squares_at] += w * factor * factor
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _carry_on(block: p_double, blocks: Blocks, rows: Rows, start: Py_ssize_t, stop: Py_ssize_t) -> Py_ssize_t:
+    """Adds plain rows of a line while they stay in the block, with its sums in registers."""
+    x, y, most = rows.strips[0], rows.strips[1], rows.most_x
+    edge, width, x_origin, y_origin = block[0], blocks.width, origins_of(blocks)[0], origins_of(blocks)[1]
+    x_sum: double = 0
+    y_sum: double = 0
+    index: Py_ssize_t = start
+    while index < stop and fabs(edge) + width <= most:
+        time, value = double_at(x.values + index * x.step), double_at(y.values + index * y.step)
+        if not (0 <= time - edge < width and fabs(value) <= most):
+            break
+        x_sum += (time - x_origin) + (double_at(x.low + index * x.low_step) if x.low else 0)
+        y_sum += value - y_origin
+        index += 1
+    block[1] += index - start
+    block[2] += index - start
+    block[3] += x_sum
+    block[4] += y_sum
+    return index
+
+
 def tally_rows(
     homes: cython.pointer[Blocks],
     codes: cython.p_const_int,
@@ -278,7 +303,8 @@ def tally_rows(
     x, y, most = rows.strips[0], rows.strips[1], rows.most_x
     is_plain: bint = shape.width == 3 and not (rows.strips[2].values or x.is_single or y.is_single or y.low)
     row = cython.declare(Pair[2])
-    for index in range(start, stop):
+    index: Py_ssize_t = start
+    while index < stop:
         if codes and index + 24 < stop:  # each of three hops is fetched a little before the next
             prefetch(homes + codes[index + 24])
             prefetch(homes[codes[index + 16]])
@@ -293,8 +319,11 @@ def tally_rows(
                 block: p_double = _block_for(home, row[0].hi)
                 if block:
                     _add_to_line(block, origins_of(home[0]), row, 1)
+                    if not codes:
+                        index = _carry_on(block, home[0], rows, index + 1, stop) - 1
         elif rows.load(index) == COUNTS:
             tally(home, clock, rows.row, rows.w, rows.t.hi, shape)
+        index += 1
 
 
 def tally_stretch(

@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double
+from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
 from cython.cimports.libc.math import NAN, fabs, rint, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
@@ -149,6 +150,8 @@ class Solution:
             self.units[j] = SECOND if j < self.shape.inputs - 1 and model.times[j] else 1.0
         self.width = cython.sizeof(Head) // 8 + 2 * (self.shape.inputs + self.terms - (not intercept))
         if frozen is None:
+            if self.is_asked and (model.blocks != cython.NULL or model.spec.span):
+                self.examiner = new_examiner(self.factor)
             self.solve_model(model)
             return
         numbers: cython.const[double][::1] = frozen
@@ -160,11 +163,11 @@ class Solution:
             self.meat = nth(self.record, 1, self.shape)
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def solve_model(self, model: Model) -> cython.void:
         blocks: Blocks = cython.NULL
-        if self.is_asked:
-            if self.examiner is None and (model.blocks != cython.NULL or model.spec.span):
-                self.examiner = new_examiner(self.factor)
+        if self.examiner is not None:
             blocks = model.timeline(cython.address(self.spare), self.is_forced)
         newest: double = self.freeze(model)
         self.solve()
@@ -288,16 +291,38 @@ class Solution:
                 self.examine(blocks_at(blocks, row), self.model.clock >= 0, 1)
                 self.write(cython.address(figures[row - start, 0]), table[row, 0])
 
-    def solve_models(self, models: list[Any], figures: double[:, ::1], frozen: double[:, ::1]) -> None:
-        """Solves models like this one's, which spoils this solution."""
-        if (figures.shape[1], frozen.shape[1]) != (self.width, self.frozen_width):
+    def solve_models(
+        self, models: list[Any], figures: double[:, ::1], frozen: double[:, ::1], exclusive: bint
+    ) -> None:
+        """Solves models like this one's, which spoils this solution.
+
+        `exclusive` promises that no other thread uses the models, so the GIL can be released.
+        """
+        widths = self.width, self.frozen_width, len(models), len(models)
+        if (figures.shape[1], frozen.shape[1], figures.shape[0], frozen.shape[0]) != widths:
             raise ValueError("the sums do not fit the columns")
-        for row in range(min(len(models), figures.shape[0], frozen.shape[0])):
-            model: Model = models[row]
-            if (model.shape.width, model.shape.inputs) != (self.shape.width, self.shape.inputs):
+        model: Model
+        for model in models:
+            if model.shape.width != self.shape.width or model.shape.inputs != self.shape.inputs:
                 raise ValueError("the sums do not fit the columns")
-            self.solve_model(model)
-            self.write(cython.address(figures[row, 0]), model.missing)
+        if self.is_asked:
+            self.examiner = new_examiner(self.factor)
+        items = cython.cast(cython.pointer[cython.p_void], PySequence_Fast_ITEMS(models))
+        if not exclusive:
+            self.solve_each(items, figures, frozen)
+            return
+        with cython.nogil:
+            self.solve_each(items, figures, frozen)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def solve_each(
+        self, models: cython.pointer[cython.p_void], figures: double[:, ::1], frozen: double[:, ::1]
+    ) -> cython.void:
+        for row in range(figures.shape[0]):
+            self.solve_model(cython.cast(Model, models[row]))
+            self.write(cython.address(figures[row, 0]), cython.cast(Model, models[row]).missing)
             memcpy(cython.address(frozen[row, 0]), self.record, 8 * self.frozen_width)
 
     @cython.cfunc

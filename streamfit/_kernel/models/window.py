@@ -15,7 +15,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.libc.math import NAN, sqrt
+from cython.cimports.libc.math import INFINITY, NAN, ilogb, ldexp, sqrt
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memmove
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, exact, minus, pair
@@ -36,7 +36,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     copy,
     nth,
 )
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, NO_CLOCK, Blocks, tally
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, MOST_BLOCKS, NO_CLOCK, Blocks, new_blocks, tally
 from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
 
 from streamfit.batch import Floats
@@ -170,6 +170,16 @@ class Sliding(Clocked):
     @cython.exceptval(check=False)
     def time_at(self, index: Py_ssize_t) -> Pair:
         return cython.cast(Pairs, self.stored(index) + 1 + self.shape.inputs)[0]
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def key_at(self, index: Py_ssize_t, clock: cython.int) -> double:
+        if clock != BESIDE:
+            return self.stored(index)[1 + max(clock, 0)]
+        return self.time_at(index).hi if self.timed else index - self.head
 
     @cython.cfunc
     @cython.final
@@ -323,15 +333,25 @@ class Sliding(Clocked):
         if spare[0] and spare[0].clock != clock:
             free(spare[0])
             spare[0] = cython.NULL
-        if spare[0]:
-            spare[0].count, spare[0].width, spare[0].cursor = 0, 0, 0
-        for index in range(self.head, self.tail if clock != NO_CLOCK else 0):
+        if clock == NO_CLOCK:
+            return cython.NULL
+        if not spare[0]:
+            spare[0] = new_blocks(clock, 0, self.form)
+        if not spare[0]:
+            return cython.NULL
+        # If 33 rows are this far apart, narrower blocks cannot hold them all and need not be tried.
+        step: Py_ssize_t = (self.tail - self.head - 1) // MOST_BLOCKS
+        gap: double = INFINITY if step > 0 else 0
+        for index in range(MOST_BLOCKS if step > 0 else 0):
+            first: Py_ssize_t = self.head + index * step
+            gap = min(gap, self.key_at(first + step, clock) - self.key_at(first, clock))
+        spare[0].count, spare[0].cursor, spare[0].width = 0, 0, ldexp(2, ilogb(gap)) if gap > 0 else 0
+        for index in range(self.head, self.tail):
             w: double = self.fetch(index, row)
-            t: double = self.time_at(index).hi if self.timed else index - self.head
-            tally(spare, clock, row, w, t if clock == BESIDE else NAN, self.form)
+            tally(spare, clock, row, w, self.key_at(index, clock), self.form)
         for place in range(1, self.heap.size + 1):
             late: Pairs = late_row(cython.address(self.heap), place, self.form)
-            tally(spare, clock, late + 2, late[1].hi, late[0].hi if clock == BESIDE else NAN, self.form)
+            tally(spare, clock, late + 2, late[1].hi, late[0].hi, self.form)
         return spare[0]
 
     @property
