@@ -227,6 +227,10 @@ class Groups(MutableMapping[Any, ModelBase]):
         """Each key's fit as it is now. A group that cannot be fitted has the reason as its status."""
         solving = self.solving.changed(**choices)
         with self._lock:
+            if self.provenance.needs_finishing:
+                from streamfit.models.finishing import finished
+
+                return finished(self, solving)  # type: ignore[no-any-return]
             keys, models, like = (
                 ListedKeys(self._members),
                 list(self._members.values()),

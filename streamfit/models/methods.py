@@ -64,6 +64,10 @@ class ModelBase(Model):
     def fit(self, **choices: Unpack[SolvingKeywords]) -> Fit:
         """Solves the sums. What is not given is as in `solving`: at first with intercept, no ridge, 95%."""
         self._check_spread()
+        if self.provenance.needs_finishing:
+            from streamfit.models.finishing import finished
+
+            return finished(self, self.solving.changed(**choices))  # type: ignore[no-any-return]
         return least_squares(self, self.solving.changed(**choices))
 
     def _predict_by_fit(self, x: Any) -> Any:

@@ -38,7 +38,7 @@ class RecordTable:
         self.rows: Floats = np.empty((0, len(self._blank)))
         self._met = np.empty(0, np.uint8)
         self._is_tidy = True
-        self.blocks = BlockTable() if blocks else None
+        self.blocks = BlockTable(self.prototype) if blocks else None
 
     @classmethod
     def of(cls, prototype: Accumulator, keys: Keys, models: Sequence[Accumulator]) -> "RecordTable":
@@ -52,7 +52,7 @@ class RecordTable:
                 table.prototype._expect(model.times)
             table.rows[code], blocks = np.split(model._export(), [len(table._blank)])
             assert table.blocks is not None
-            table.blocks.restore(model, code, blocks)
+            table.blocks.restore(code, blocks)
         return table
 
     def exported(self, code: int) -> Floats:
@@ -80,7 +80,7 @@ class RecordTable:
         records = widened_records(self.rows[:, 1:], len(self.prototype.names) + 1, columns)
         table.rows = np.concatenate((self.rows[:, :1], records), axis=1)
         if self.blocks is not None:
-            table.blocks = self.blocks.rearranged(self.prototype, prototype, columns)
+            table.blocks = self.blocks.rearranged(table.prototype, columns)
         return table
 
     def add(self, batch: Batch) -> None:
@@ -123,17 +123,7 @@ class RecordTable:
 
     def __getstate__(self) -> object:
         self.tidy()
-        packed = (
-            None if self.blocks is None else [self.blocks.packed(code) for code in range(len(self.blocks))]
-        )
-        return vars(self) | {"blocks": packed}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if state["blocks"] is not None:
-            self.blocks = BlockTable()
-            for code in reversed(range(len(state["blocks"]))):
-                self.blocks.restore(self.prototype, code, state["blocks"][code])
+        return vars(self)
 
     def _in_use(self) -> Codes:
         return np.flatnonzero((self._met > 0) | (self.rows[:, 1] > 0)).astype(np.int32)
@@ -215,7 +205,9 @@ class Solved(NamedTuple):
         return _table(self.subject, keys, self.figures, self.fit)
 
 
-def solve_models(models: list[ModelBase], like: ModelBase, solving: Solving, exclusive: bool = False) -> Solved:
+def solve_models(
+    models: list[ModelBase], like: ModelBase, solving: Solving, exclusive: bool = False
+) -> Solved:
     """The models must have the spec and the `times` of `like`.
 
     `exclusive` promises that they are distinct and that no other thread uses them, so all cores can work.
@@ -227,7 +219,9 @@ def solve_models(models: list[ModelBase], like: ModelBase, solving: Solving, exc
     figures, frozen = (np.empty((len(models), width)) for width in (first.width, first.frozen_width))
     if exclusive:
         across_cores(
-            lambda a, b: solution().solve_models(models[a:b], figures[a:b], frozen[a:b], True), len(models), 2048
+            lambda a, b: solution().solve_models(models[a:b], figures[a:b], frozen[a:b], True),
+            len(models),
+            2048,
         )
     else:
         first.solve_models(models, figures, frozen, False)

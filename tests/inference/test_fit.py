@@ -133,7 +133,7 @@ def test_the_report_opens_with_the_equation_and_keeps_names_as_text():
     [
         {"level": 95},
         {"ridge": -1},
-        {"per": "week"},
+        {"per": "fortnight"},
         {"method": "york"},
         {"method": "deming", "error_ratio": 0},
     ],

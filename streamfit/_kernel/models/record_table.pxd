@@ -1,6 +1,8 @@
 from streamfit._kernel.arithmetic.time_blocks cimport Blocks
+from streamfit._kernel.models.model cimport Model
 
 cdef class BlockTable:
+    cdef Model like
     cdef Blocks* homes
     cdef Py_ssize_t size
     cdef int grow(self, Py_ssize_t size) except -1

@@ -31,6 +31,9 @@ class BlockTable:
         size: int
         homes: Any
 
+    def __init__(self, like: Model) -> None:
+        self.like = like
+
     def __dealloc__(self) -> None:
         for code in range(self.size):
             free(self.homes[code])
@@ -49,25 +52,36 @@ class BlockTable:
             self.homes, self.size = grown, size
         return 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self.like, [self.packed(code) for code in range(self.size)])
+
     def packed(self, code: Py_ssize_t) -> Any:
         return pack_blocks(blocks_at(self, code))
 
-    def restore(self, model: Model, code: Py_ssize_t, numbers: Any) -> None:
+    def restore(self, code: Py_ssize_t, numbers: Any) -> None:
         if len(numbers):
             self.grow(code + 1)
-            unpack_blocks(self.homes + code, numbers, 0, cython.address(model.shape))
+            unpack_blocks(self.homes + code, numbers, 0, cython.address(self.like.shape))
 
-    def rearranged(self, old: Model, new: Model, sources: cython.const[Py_ssize_t][::1]) -> Any:
-        table: BlockTable = BlockTable()
+    def rearranged(self, new: Model, sources: cython.const[Py_ssize_t][::1]) -> Any:
+        table: BlockTable = BlockTable(new)
         table.grow(self.size)
         for code in range(self.size):
             table.homes[code] = rearranged(
                 self.homes[code],
-                cython.address(old.shape),
+                cython.address(self.like.shape),
                 cython.address(new.shape),
                 cython.address(sources[0]),
             )
         return table
+
+
+def _unpacked(like: Model, numbers: list[Any]) -> BlockTable:
+    table: BlockTable = BlockTable(like)
+    table.grow(len(numbers))
+    for code in range(len(numbers)):
+        table.restore(code, numbers[code])
+    return table
 
 
 @cython.cfunc

@@ -36,7 +36,15 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     copy,
     nth,
 )
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, MOST_BLOCKS, NO_CLOCK, Blocks, new_blocks, tally
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
+    ALONG_X,
+    BESIDE,
+    MOST_BLOCKS,
+    NO_CLOCK,
+    Blocks,
+    new_blocks,
+    tally,
+)
 from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
 
 from streamfit.batch import Floats
