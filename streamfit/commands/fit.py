@@ -35,7 +35,7 @@ class _Keywords(ReadingKeywords, ModellingKeywords, SolvingKeywords, WritingKeyw
 
 
 @overload
-def fit(source: Any, x: _X = None, y: _Y = None, *, by: None = None, **options: Unpack[_Keywords]) -> Fit: ...  # type: ignore[overload-overlap]
+def fit(source: Any, x: _X = None, y: _Y = None, *, by: None = None, **options: Unpack[_Keywords]) -> Fit: ...
 @overload
 def fit(
     source: Any, x: _X = None, y: _X = None, *, by: _X = None, **options: Unpack[_Keywords]

@@ -77,7 +77,7 @@ def draw_again(
 
     refined(result, keys, reader, steps)
     if isinstance(result, Fit):
-        draw(result, *rows.values(), target, threads)  # type: ignore[call-arg]
+        draw(result, rows[result.target,], target, threads)
     else:
         _draw_sheet(result, list(rows.values()), target, threads or cores())
 

@@ -21,6 +21,7 @@ from streamfit.formats.decoder import Tally
 from streamfit.inference.design import Design
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
+from streamfit.keys import Keys
 from streamfit.options.running import Running
 from streamfit.texts import Codes, Texts
 
@@ -31,6 +32,7 @@ Steps: TypeAlias = Generator[Callable[[], Any], Any, Fit]
 
 A consumer gets only rows that count, with the model's columns as x and any absorbed level as the code.
 """
+_NUMBERING = threading.Lock()
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 16_384, 1 << 20
 
 
@@ -126,28 +128,39 @@ class _Routes:
     """Which fit a row belongs to."""
 
     design: Design
-    rows: Sequence[Mapping[Any, int]]
-    """For each y, the row in the table of sums of each key that a batch has."""
+    keys: Keys
+    """Those that a batch has: without the name of y."""
+    rows: NDArray[np.intp]
+    """For each y and key, the row in the table of sums, or -1. The last is for unknown keys."""
     jobs: NDArray[np.int32]
-    """The fit of each such row, or -1. The last is for unknown keys."""
+    """The fit of each such row, or -1. The last is for no row."""
     levels: Codes | None
     """Which of its fit's absorbed levels each such row is."""
 
     @classmethod
     def of(cls, fits: Sequence[Fit], keys: Any, ys: Sequence[str]) -> "_Routes":
-        listed = [] if keys is None else keys.listed(np.arange(len(keys)))
-        rows: dict[str, dict[Any, int]] = {y: {} for y in ys} or {
-            "": dict(zip(listed, range(len(listed)), strict=True))
-        }
-        for row, key in enumerate(listed if ys else ()):
-            *group, y = key if isinstance(key, tuple) else (key,)
-            rows[y][group[0] if len(group) == 1 else tuple(group)] = row
-        jobs, levels = np.append(np.arange(len(listed)), -1).astype(np.int32), None
+        every = np.arange(0 if keys is None else len(keys))
+        columns = [] if keys is None else keys.columns(every)
+        which = Keys(1)
+        which.number([Texts.of(ys)])
+        own_y = which.number([columns.pop()]) if ys else 0
+        groups = Keys(len(columns) or 1)
+        codes = groups.number(columns) if columns else 0
+        rows = np.full((len(ys) or 1, len(groups) + 1), -1)
+        if len(every):
+            rows[own_y, codes] = every
+        jobs, levels = np.append(every, -1).astype(np.int32), None
         if fits[0].absorbed:
             jobs[:], levels = -1, np.zeros_like(jobs)
             for job, absorbed in enumerate(fit.absorbed for fit in fits if fit.absorbed):
                 jobs[absorbed.rows], levels[absorbed.rows] = job, np.arange(len(absorbed.rows))
-        return cls(fits[0].design, list(rows.values()), jobs, levels)
+        return cls(fits[0].design, groups, rows, jobs, levels)
+
+    def rows_of(self, keys: Keys, first: int) -> NDArray[np.intp]:
+        """For each y, those of a decoder's keys from `first` on."""
+        with _NUMBERING:
+            codes = self.keys.adopt(keys, np.arange(first, len(keys), dtype=np.int32))
+        return self.rows.take(codes, axis=1, mode="clip")
 
 
 class _Dispatch:
@@ -155,12 +168,12 @@ class _Dispatch:
         self._routes, self._makers = routes, makers
         self.consumers: dict[int, Any] = {}
         self._keys: Any = None
-        self._found: list[NDArray[np.intp]] = []
+        self._found = routes.rows[:, :0]
 
     def add(self, batch: Batch) -> None:
         routes, design = self._routes, self._routes.design
         width = len(design.numbers) + len(design.waves) + sum(len(levels) for _, levels in design.levels)
-        is_split = batch.codes is not None and routes.jobs.max() > 0
+        is_split = batch.codes is not None and len(self._makers) > 1
         for _, piece in pieces(
             batch, min(_CELLS_AT_ONCE // width, batch.size if is_split else _ROWS_AT_ONCE)
         ):
@@ -168,7 +181,7 @@ class _Dispatch:
             for which, y in enumerate(piece.ys):
                 own = Batch(x, y, piece.w, piece.t, labels=piece.labels)
                 if piece.codes is None:
-                    self._give(routes.rows[which].get((), 0), _counting(own))
+                    self._give(which, _counting(own))
                     continue
                 rows = self._rows(piece.keys)[which][piece.codes]
                 own = own._replace(codes=None if routes.levels is None else routes.levels[rows])
@@ -196,13 +209,11 @@ class _Dispatch:
                 self.consumers[job] = self._makers[job]()
             self.consumers[job].add(batch)
 
-    def _rows(self, keys: Any) -> list[NDArray[np.intp]]:
+    def _rows(self, keys: Any) -> NDArray[np.intp]:
         if keys is not self._keys:
-            self._keys, self._found = keys, [np.empty(0, np.intp) for _ in self._routes.rows]
-        if len(keys) > len(self._found[0]):
-            new = keys.listed(np.arange(len(self._found[0]), len(keys)))
-            pairs = zip(self._found, self._routes.rows, strict=True)
-            self._found = [np.append(found, [rows.get(key, -1) for key in new]) for found, rows in pairs]
+            self._keys, self._found = keys, self._found[:, :0]
+        if len(keys) > self._found.shape[1]:
+            self._found = np.hstack((self._found, self._routes.rows_of(keys, self._found.shape[1])))
         return self._found
 
 

@@ -140,6 +140,10 @@ def robust(se: str, plain: Fit) -> Steps:
     # Huber's variance, with the weighted sums standing for those of all rows
     noise = squares * spread**2 / (rows - terms) * ratio(rows, slopes) ** 2
     factor = ratio(noise * weights / rows, fit.figures.noise) if fit.figures.noise else 1.0
+    is_exact = estimate.scale <= least_scale
+    details = {**fit.details, "discounted": int(discounted)}
+    if is_exact and discounted:
+        details["caveat"] = "over half the rows lie exactly on this line, so all others count as junk"
     return scaled_errors(fit, factor).refitted(
         method="robust",
         spec=plain.subject.spec,
@@ -149,6 +153,6 @@ def robust(se: str, plain: Fit) -> Steps:
         mean_weight=plain.mean_weight,
         missing=plain.missing,
         f=math.nan,
-        residual_std=estimate.scale * spread if estimate.scale > least_scale else fit.residual_std,
-        details={**fit.details, "discounted": int(discounted)},
+        residual_std=fit.residual_std if is_exact else estimate.scale * spread,
+        details=details,
     )

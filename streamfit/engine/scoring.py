@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamfit._kernel.models.levels import checksums
+from streamfit._kernel.columns.scores import checksums
 from streamfit.batch import Batch, Floats
 from streamfit.engine.dependence import Dependence
 from streamfit.engine.rereading import CLUSTER, Steps
@@ -27,7 +27,7 @@ class Whitened(NamedTuple):
     means: Floats | None = None
     """Those of the absorbed levels, from `centred_means`."""
 
-    def __call__(self, batch: Batch) -> Floats:
+    def of(self, batch: Batch) -> Floats:
         table = self.columns(batch)
         if self.means is not None and batch.codes is not None:
             table[1:] -= self.means.take(batch.codes, axis=0)[:, 1:].T
@@ -59,7 +59,7 @@ class Scores:
         self.nesting = None if means is None or asked.se != "cluster" else _Nesting(len(means))
 
     def add(self, batch: Batch) -> None:
-        table, means = self._rows(batch), self._rows.means
+        table, means = self._rows.of(batch), self._rows.means
         terms, residuals = table[:-1], table[-1]
         if batch.w:
             residuals *= batch.w.values
@@ -147,7 +147,7 @@ def _reckoned(
     """The root of the covariance in the fit's own columns, if it changes, and what else does."""
     if asked.se in ("auto", "serial"):
         make = partial(
-            Dependence, rows, len(rows.whiten) - 1, rows.means is not None, fit.design.clock or 0, asked.se
+            Dependence, rows.of, len(rows.whiten) - 1, rows.means is not None, fit.design.clock or 0, asked.se
         )
         covariance, changes = (yield make).covariance(fit)
     else:

@@ -22,9 +22,11 @@ _REACHES = (0, 1, 30)  # beyond the data, in multiples of their range
 
 
 class Crossing(NamedTuple):
-    x: float
-    low: float
-    high: float
+    """Numbers, or arrays for many y."""
+
+    x: Any
+    low: Any
+    high: Any
 
 
 def crossing(fit: "Fit", y: float, kind: str, after: float | None = None, w: float = 1.0) -> Crossing:

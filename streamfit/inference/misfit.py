@@ -64,7 +64,7 @@ class Glimpse:
 @lru_cache(maxsize=1)
 def _scattered() -> Floats:
     """From 0 to 1, in no pattern that a cycle could fall in with."""
-    return np.arange(1, 2 * _GLIMPSE + 2) ** 2 * math.sqrt(0.5) % 1
+    return np.asarray(np.arange(1, 2 * _GLIMPSE + 2) ** 2 * math.sqrt(0.5) % 1)
 
 
 def warnings_of(fit: "Fit") -> list[str]:

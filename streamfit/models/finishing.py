@@ -7,7 +7,7 @@ A fit leaves out each first level and the waves that its rows cannot tell apart,
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,6 @@ from streamfit.models.widening import widened
 from streamfit.options.solving import Solving
 from streamfit.time import SECOND
 
-Sums = TypeVar("Sums", Accumulator, RecordTable, Groups)
 _LEAST_WAVE = 0.02  # the variance that a wave must have of its own; a whole one has 0.5
 
 
@@ -40,7 +39,7 @@ def owner_of(sums: Any) -> Accumulator:
     return owner
 
 
-def with_levels(sums: Sums, more: Levels) -> Sums:
+def with_levels(sums: Any, more: Levels) -> Any:
     """The sums with a column for these levels too. The level "" only stands in until there is another."""
     owner = owner_of(sums)
     known = owner.provenance.levels
@@ -78,7 +77,7 @@ def finished(sums: Any, solving: Solving) -> Any:
     if owner.provenance.levels or owner.provenance.season:
         sums = _with_columns(
             sums, *_solvable(sums.pooled() if isinstance(sums, RecordTable) else sums, solving)
-        )  # type: ignore[type-var]
+        )
     if isinstance(sums, Accumulator):
         return least_squares(sums, solving)
     sums.tidy()
@@ -89,7 +88,7 @@ def _terms(levels: Levels, first: int = 0) -> list[str]:
     return [level_term(name, level) for name, known in levels for level in known[first:]]
 
 
-def _with_columns(sums: Sums, names: Sequence[str], levels: Levels) -> Sums:
+def _with_columns(sums: Any, names: Sequence[str], levels: Levels) -> Any:
     owner = owner_of(sums)
     places = {name: place for place, name in enumerate(owner.names)}
     sources = [places.get(name, -1) for name in names]
@@ -106,7 +105,7 @@ def _with_columns(sums: Sums, names: Sequence[str], levels: Levels) -> Sums:
         owner.solving,
         replace(owner.provenance, levels=levels),
     )
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def _solvable(pooled: Accumulator, solving: Solving) -> tuple[list[str], Levels]:

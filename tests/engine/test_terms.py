@@ -213,7 +213,9 @@ def test_a_cluster_gives_what_threads_do(path):
         {"x": "time", "y": ["temp1", "load"], "absorb": "site", "season": "day"},
         {"x": "load", "y": ["temp1", "hours"], "method": "robust"},
     ]
-    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1") as client:
+    with Client(
+        n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0", host="127.0.0.1"
+    ) as client:
         for job in jobs:
             there, here = (
                 streamfit.fit(path, **job, **how).to_pandas() for how in ({"client": client}, {"threads": 1})

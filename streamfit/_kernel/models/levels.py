@@ -1,7 +1,5 @@
 # cython: infer_types=True
-"""Loops over the levels of a column: taking out their intercepts, and summing scores by cluster."""
-
-from typing import Any
+"""Takes the intercepts of a column's levels out of their records."""
 
 import cython
 import numpy as np
@@ -78,29 +76,3 @@ def absorb(
             sums[at(j, k, width)] = plus(within[at(j, k, width)], between)
     free(level)
     return result, variation
-
-
-def add_at(table: double[:, ::1], codes: cython.const[cython.int][::1], columns: double[:, ::1]) -> None:
-    """Adds each column to the table's row at its code."""
-    most: cython.uint = 0
-    for i in range(codes.shape[0]):
-        most = max(most, cython.cast(cython.uint, codes[i]))
-    if columns.shape[0] != table.shape[1] or columns.shape[1] != codes.shape[0] or most >= table.shape[0]:
-        raise IndexError("the scores do not fit the clusters")
-    with cython.nogil:
-        for i in range(codes.shape[0]):
-            for j in range(table.shape[1]):
-                table[codes[i], j] += columns[j, i]
-
-
-def checksums(data: cython.const[cython.uchar][::1], ends: cython.const[cython.longlong][::1]) -> Any:
-    """For each text, a number that is not zero and is the same in every process."""
-    result = np.empty(ends.shape[0] - 1, np.int64)
-    sums: cython.longlong[::1] = result
-    with cython.nogil:
-        for i in range(sums.shape[0]):
-            total: cython.ulonglong = 0
-            for at_byte in range(max(ends[i], 0), min(ends[i + 1], data.shape[0])):
-                total = total * 1_000_003 + data[at_byte]
-            sums[i] = 2 * total + 1
-    return result

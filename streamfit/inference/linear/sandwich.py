@@ -4,22 +4,23 @@ A score is a row's residual times its terms, both weighted, where the terms are 
 So the sums are the covariance of those terms' coefficients. The corrections are those of statsmodels.
 """
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
-from streamfit._kernel.models.levels import add_at
+from streamfit._kernel.columns.scores import add_at, add_products, moving_sums
 from streamfit.batch import Floats
 from streamfit.errors import DataError
 from streamfit.keys import Keys
 from streamfit.limits import MAX_GROUPS
 from streamfit.texts import Codes, Texts
 
+_FEW_TERMS = 8  # up to which a plain loop is quicker than BLAS
+
 
 def usual_lags(rows: int) -> int:
     """Newey and West's rule."""
-    return math.floor(4 * (rows / 100) ** (2 / 9))
+    return int(4 * (rows / 100) ** (2 / 9))
 
 
 class Squares:
@@ -30,7 +31,10 @@ class Squares:
 
     def add(self, scores: Floats, _: Any = None) -> None:
         """`scores` has a row for each term."""
-        self._sums += scores @ scores.T
+        if len(scores) > _FEW_TERMS:
+            self._sums += scores @ scores.T
+        else:
+            add_products(self._sums, np.ascontiguousarray(scores))
 
     def merge(self, later: Self) -> None:
         self._sums += later._sums
@@ -68,10 +72,9 @@ class Runs(Squares):
     def _follow(self, first: Floats, last: Floats) -> None:
         """Counts the runs that end among the scores `first`, after which `last` are the latest."""
         lags = self._lags
-        running = np.concatenate((np.zeros((len(first), 1)), self._tail, first), axis=1)
-        if running.shape[1] > lags + 1:
-            np.cumsum(running, axis=1, out=running)
-            super().add(running[:, lags + 1 :] - running[:, : -lags - 1])
+        joined = np.concatenate((self._tail, first), axis=1)
+        if joined.shape[1] > lags:
+            super().add(moving_sums(joined, lags + 1))
         self._head = np.concatenate((self._head, first[:, : lags - self._head.shape[1]]), axis=1)
         latest = np.concatenate((self._tail, last[:, max(last.shape[1] - lags, 0) :]), axis=1)
         self._tail = latest[:, max(latest.shape[1] - lags, 0) :]
