@@ -64,6 +64,9 @@ class Texts(NamedTuple):
         return codes
 
     def take(self, rows: slice | NDArray[Any]) -> "Texts":
+        if isinstance(rows, slice) and rows.step is None:
+            start, stop, _ = rows.indices(self.size)
+            return Texts(self.data, self.offsets[start : max(start, stop) + 1])
         table = KeyTable()
         return Texts(*table.texts(np.ascontiguousarray(self.numbered(table)[rows])))
 

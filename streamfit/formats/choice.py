@@ -57,6 +57,8 @@ class Choice:
     """Several were asked for, though a glob may have matched only one."""
     time_unit: str | None = None
     """That of the time of each row, where it is plain numbers and its cells or an option say."""
+    outcome: str = ""
+    """Is "no x" or "no y" where the request allowed the input to lack it."""
 
     @property
     def ys(self) -> tuple[Pick, ...]:
@@ -138,6 +140,7 @@ class Choice:
             self.where and each(self.where),
             self.has_many_y,
             self.time_unit,
+            self.outcome,
         )
 
     @property

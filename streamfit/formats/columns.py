@@ -59,6 +59,8 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
 
     A file must leave no column over. A `live` feed may, and it may lack an x, as it has a time of arrival.
     """
+    if request.may_lack:
+        return _choose_what_is_there(request, heading)
     names, finder = heading.names, _Finder(heading, request)
     inner = [_factor(wanted, names) for wanted in request.x]
     x = tuple(finder.pick(w, may_join=True) for w, text in zip(request.x, inner, strict=True) if not text)
@@ -107,6 +109,28 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
     is_stopwatch = is_timed and heading.kind(named[-1][1].positions[0]) == "time"
     unit = "s" if is_stopwatch else request.time_unit
     return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y, unit)
+
+
+def _choose_what_is_there(request: Reading, heading: Heading) -> Choice:
+    def lacks(role: str, wanted: str | None) -> bool:
+        try:
+            if role in may_lack and wanted:
+                needed(wanted, heading.names)
+        except UnknownColumnError:
+            return True
+        return False
+
+    may_lack, request = request.may_lack, replace(request, may_lack=())
+    if lacks("weight", request.weight):
+        request = replace(request, weight=None)
+    if lacks("y", request.y[0]):
+        stand_in = next((text for text in request.x if not _factor(text, heading.names)), None)
+        stand_in = stand_in or f"`{needed(request.x[0], heading.names)[0] + 1}` == ''"
+        return replace(choose(replace(request, y=(stand_in,)), heading), outcome="no y")
+    if lacks("x", request.x[0]):
+        choice = choose(replace(request, x=request.y), heading)
+        return replace(choice, x=(replace(choice.y, use=TIME),), outcome="no x")
+    return choose(request, heading)
 
 
 class _Finder:

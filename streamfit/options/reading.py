@@ -85,6 +85,8 @@ class Reading(Options):
     """The same for `Batch.labels`, which are read as text."""
     keep_others: bool = False
     """Makes a label of every other column, under its own name."""
+    may_lack: tuple[str, ...] = ()
+    """Which of "weight", "y" and "x" an input may be without. Of x and y, the other then stands in."""
     needs_time: bool = False
     """Where no x is a time and `time` is not given, a column that plainly is the time serves as that."""
 

@@ -12,46 +12,51 @@ from streamfit.time import SECOND
 from streamfit.views.report import moment, number
 
 
+class Moment(float):
+    """Unix seconds, shown as a date."""
+
+
 class Answer(NamedTuple):
     """A point on a fit. The interval is that of y, or of x where the fit was read backwards."""
 
     fit: Fit
-    x: tuple[float, ...]
-    y: float
+    x: Mapping[str, float | str]
+    y: tuple[str, float]
+    """Its name and its value."""
     low: float
     high: float
     extrapolated: bool
     is_backwards: bool = False
 
     @property
+    def _found(self) -> Any:
+        return next(iter(self.x.values())) if self.is_backwards else self.y[1]
+
+    @property
     def status(self) -> str:
-        if math.isfinite(self.x[0] if self.is_backwards else self.y):
+        if math.isfinite(self._found):
             return "ok"
         return "the fit never reaches this value" if self.fit.status == "ok" else self.fit.status
 
     def to_dict(self) -> dict[str, Any]:
-        x = [_finite(value) for value in self.x]
+        x = [value if isinstance(value, str) else _finite(value) for value in self.x.values()]
         return {
             "group": self.fit.group,
             "status": self.status,
             "x": x if len(x) > 1 else x[0],
-            "y" if self.is_backwards else "prediction": _finite(self.y),
+            "y" if self.is_backwards else "prediction": _finite(self.y[1]),
             "low": _finite(self.low),
             "high": _finite(self.high),
             "level": self.fit.level,
             "extrapolated": self.extrapolated,
-        }
+        } | ({"target": self.fit.target} if self.fit.subject.provenance.has_y_key else {})
 
     def __str__(self) -> str:
         fit = self.fit
-        spellings = [moment if is_time else number for is_time in fit.times]
-        x = ", ".join(
-            f"{name} = {spell(value)}"
-            for name, spell, value in zip(fit.names, spellings, self.x, strict=True)
-            if math.isfinite(value)
-        )
-        y = f"{fit.target} = {number(self.y)}"
-        given, found, spell = (y, x, spellings[0]) if self.is_backwards else (x, y, number)
+        x = ", ".join(f"{name} = {_spelled(value)}" for name, value in self.x.items() if value == value)
+        y = f"{self.y[0]} = {number(self.y[1])}"
+        given, found = (y, x) if self.is_backwards else (x, y)
+        spell = moment if isinstance(self._found, Moment) else number
         group = ", ".join(f"{name} {value}" for name, value in fit.group.items())
         opening = f"{group}: at {given}" if group else f"At {given}"
         if self.status != "ok":
@@ -62,8 +67,8 @@ class Answer(NamedTuple):
             ends = [spell(end) if math.isfinite(end) else "unbounded" for end in (self.low, self.high)]
             interval = f"{fit.level * 100:g}% interval {' to '.join(dict.fromkeys(ends))}"
         ranges = [
-            f"{name} {spell(least)} to {spell(most)}"
-            for name, spell, (least, most) in zip(fit.names, spellings, fit.ranges, strict=False)
+            f"{name} {' to '.join(map(moment if is_time else number, ends))}"
+            for name, is_time, ends in zip(fit.design.numbers, fit.times, fit.ranges, strict=False)
         ]
         warning = f"\n  Extrapolated: the data cover {printable(', '.join(ranges))}." * self.extrapolated
         return printable(f"{opening}: {found} ({interval})") + warning
@@ -85,3 +90,7 @@ def write_records(columns: Mapping[str, Any]) -> None:
 
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def _spelled(value: float | str) -> str:
+    return value if isinstance(value, str) else moment(value) if isinstance(value, Moment) else number(value)
