@@ -25,7 +25,7 @@ def test_each_row_equals_the_model_fed_that_far(window, half_life):
     for i in range(150):
         residual = y[i] - model.predict(x[i])
         model.update(x[i], y[i], w[i])
-        fit = model.fit()
+        fit = model.fit(se="classical")
         expected = fit.slope, fit.intercept, fit.r2, fit.terms[1].stderr, fit.terms[0].stderr, residual
         assert [column[i] for column in result] == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True)
 

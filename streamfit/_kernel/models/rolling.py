@@ -326,9 +326,3 @@ class Tracer:
             return cancel(row[model.shape.inputs - 1], self.plane.height(record, row)).hi
         before: Line = line_of(sums_of(record, cython.address(model.shape)))
         return cancel(row[1], height(before, origin_of(record)[0], origin_of(record)[1], row[0])).hi
-
-
-def trace(rows: Rows, codes: Any, slots: list[Any], results: Any) -> None:
-    Tracer(slots[0], len(results) > 2, 0, 1e300, False).trace(
-        rows, codes, slots, np.zeros(len(slots)), results
-    )
