@@ -39,17 +39,17 @@ class Framed:
         return arrow_table(self._columns()).__arrow_c_stream__(requested_schema)
 
     def to_polars(self) -> "polars.DataFrame":
-        _need("polars")
+        need("polars")
         import polars
 
         return polars.DataFrame(arrow_table(self._columns()))
 
     def to_pandas(self) -> "pandas.DataFrame":
-        _need("pandas")
+        need("pandas")
         return arrow_table(self._columns()).to_pandas()
 
 
-def _need(package: str) -> None:
+def need(package: str) -> None:
     if not find_spec(package):
         raise MissingPackageError(f"this needs {package}: run `pip install {package}`")
 
@@ -97,7 +97,9 @@ def _strings(texts: Texts, validity: Any) -> Any:
 def _as_typed(texts: Texts, kind: Any) -> Any:
     import pyarrow as pa
 
-    if kind is not None and "string" not in str(kind):
+    if kind is not None and not (
+        "string" in str(kind) or "binary" in str(kind) or hasattr(kind, "storage_type")
+    ):
         with suppress(pa.ArrowException):  # a type that Arrow cannot read back stays text
             strings = _strings(texts, _validity(np.diff(texts.offsets) > 0))
             return (strings.cast(pa.int64()) if str(kind).startswith("duration") else strings).cast(kind)

@@ -16,7 +16,8 @@ from streamfit.expressions.term import FUNCTIONS, Term
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "true": 1.0, "false": 0.0}
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e} | _TRUTHS
 
 
 class Operand(NamedTuple):
@@ -199,7 +200,11 @@ class _Translator:
         if self._syntax.kind(typed) != "text":
             return {kind, self._kind(typed)} <= {"text", "string"}
         word = self._syntax.spelling(typed)
-        if other not in self._columns or (word and kind == "time"):
+        if (
+            other not in self._columns
+            or (word and kind == "time")
+            or (kind == "number" and word.lower() in _TRUTHS)
+        ):
             return False
         is_time = self._moment(typed) is not None or calendar.seconds_of_clock(word) is not None
         return kind == "text" or not (is_time or (kind == "number" and sign not in ("==", "!=")))
@@ -210,8 +215,10 @@ class _Translator:
             if not is_typed:
                 self.number(node)
             self.steps.append(("number", 0, seconds) if is_typed else ("time_of_day", 1, self._unit(node)))
-        elif re.fullmatch(r"[-+]?\d+\.?\d*", word):
-            self.steps.append(("number", 0, float(word))) if is_typed else self.number(node)
+        elif re.fullmatch(r"[-+]?\d+\.?\d*", word) or word.lower() in _TRUTHS:
+            self.steps.append(
+                ("number", 0, float(_TRUTHS.get(word.lower(), word)))
+            ) if is_typed else self.number(node)
         elif not is_typed:
             self._as_time(node)
         elif isinstance(other, ast.Call) and self._syntax.spelling(other.func).lower() == "date":

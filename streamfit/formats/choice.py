@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from streamfit.errors import DataError
 from streamfit.expressions.term import Term
@@ -25,9 +24,6 @@ class Pick:
     operands: tuple["Pick", ...] = ()
     use: str = ""
     """Sets apart the readings of one column that follow different rules."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.name, self.positions))
 
     @property
     def reads(self) -> Iterator[tuple["Pick", bool]]:

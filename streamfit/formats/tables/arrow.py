@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -11,21 +12,35 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-from streamfit._kernel.columns.exact_integers import widen
 from streamfit._kernel.text.key_table import KeyTable
 from streamfit.batch import Column
-from streamfit.errors import DataError
+from streamfit.errors import DataError, StreamfitError
+from streamfit.formats.choice import TIME
 from streamfit.formats.columns import Choice, Heading, Pick, choose
 from streamfit.formats.decoder import Decoded, Decoder, LineError, Tally
 from streamfit.formats.prepare import sift
 from streamfit.formats.recipe import Assembler, Recipe, learn_recipe
+from streamfit.formats.tables.values import (
+    is_duration,
+    is_time,
+    is_typed,
+    numbers_of,
+    period_of,
+    periods,
+    plain_type,
+    stored,
+    texts_of,
+)
 from streamfit.formats.text.cells import fill_numbers
 from streamfit.formats.text.zones import LocalClock
+from streamfit.frames import arrow_array
 from streamfit.options.reading import Reading
 from streamfit.texts import Texts, all_of
-from streamfit.time import NANOSECONDS, SECOND, unix_unit
+from streamfit.time import unix_unit
 
 Codes = NDArray[np.int32] | None
+KIND = b"streamfit.kind"
+"""Marks a column of a frame that was not converted with what it holds, so that the choice stays the same."""
 _INLINE = 12  # bytes of a string that Arrow keeps in its view, padded with zeros
 
 
@@ -35,6 +50,8 @@ class Leaf(NamedTuple):
     column: int
     path: tuple[str, ...]
     type: Any
+    period: str | None = None
+    """The frequency, where it holds pandas' Periods."""
 
     @property
     def name(self) -> str:
@@ -63,33 +80,37 @@ class TableLayout(Recipe):
     request: Reading
     leaves: dict[int, Leaf]
 
+    def unit(self, place: int, given: str | None) -> str | None:
+        holds = self.leaves[self.choice.numbers[place].positions[0]].type
+        return "s" if is_duration(holds) else super().unit(place, given)
+
 
 def detect_table(table: Table, request: Reading) -> TableLayout:
     try:
         every = [leaf for column, field in enumerate(table.schema) for leaf in _leaves(column, (), field)]
     except UnicodeDecodeError:
         raise DataError(f"the {table.title} is damaged: a column's name is not text") from None
-    choice = choose(
-        request,
-        Heading(
-            [leaf.name for leaf in every],
-            [_kind(leaf.type) for leaf in every],
-            zones=[getattr(leaf.type, "tz", None) for leaf in every],
-        ),
-    )
+    marks = [(table.schema.field(leaf.column).metadata or {}).get(KIND, b"").decode() for leaf in every]
+    kinds = [mark or kind_of(leaf.type) for mark, leaf in zip(marks, every, strict=True)]
+    zones = [getattr(leaf.type, "tz", None) for leaf in every]
+    choice = choose(request, Heading([leaf.name for leaf in every], kinds, zones=zones))
     leaves = {position: every[position] for position in choice.positions}
     for leaf in leaves.values():
         if types.is_nested(leaf.type):
             raise DataError(f"column {leaf.name!r} holds {leaf.type}, not single values")
+    if choice.named and choice.named[-1][0] == TIME:
+        holds = leaves[choice.named[-1][1].positions[0]].type
+        choice = replace(choice, time_unit="s") if is_duration(holds) or types.is_time(holds) else choice
 
     requests: list[Reading | bool] = []
     for place, pick in enumerate(choice.numbers):
         unit = unix_unit(request.time_unit) if place == choice.clock else None
         kind = leaves[pick.positions[0]].type
-        if len(pick.positions) > 1 or not _is_typed(kind):
-            requests.append(replace(request, time_unit=unit))
+        if len(pick.positions) > 1 or not is_typed(kind):
+            is_exact = types.is_decimal(kind) or types.is_time(kind)  # spelled by Arrow, not by the user
+            requests.append(replace(request, time_unit=unit, decimal="." if is_exact else request.decimal))
         else:
-            requests.append(_is_time(kind) or bool(unit and not types.is_duration(kind)))
+            requests.append(is_time(kind) or bool(unit and not is_duration(kind)))
     columns = _Columns(request, leaves, choice)
     chunks = (columns.numbers(columns.unpack(arrays)) for arrays in table.read(None, list(leaves.values())))
     sampled = itertools.islice(chunks, 1 if table.once else None)
@@ -105,8 +126,8 @@ class TableDecoder(Decoder):
         self._columns = _Columns(layout.request, layout.leaves, layout.choice)
         self._assembler = Assembler(layout)
         self._keys = self._assembler.keys
-        if layout.choice.by:
-            self._keys.types = [layout.leaves[pick.positions[0]].type for pick in layout.choice.by]
+        if groups := [layout.leaves[pick.positions[0]] for pick in layout.choice.by]:
+            self._keys.types = [None if leaf.period else leaf.type for leaf in groups]
         self._stored, self._code_of_stored = KeyTable(), np.empty(0, np.int32)
         self._room = np.empty(0, np.int32)
         self._tally = Tally()
@@ -117,8 +138,8 @@ class TableDecoder(Decoder):
 
     def feed(self, data: list[Any]) -> Iterator[Decoded]:
         arrays, tally = self._columns.unpack(data), self._tally
-        codes = self._codes([arrays[pick.positions[0]] for pick in self._layout.choice.by])
-        labels = [_texts(arrays[pick.positions[0]]) for pick in self._layout.choice.label_places]
+        codes = self._codes(arrays)
+        labels = [self._columns.texts(pick, arrays) for pick in self._layout.choice.label_places]
         decoded, bad, explain = self._assembler.assemble(self._columns.numbers(arrays, codes), codes, labels)
         keep = None
         if self._layout.request.where or self._layout.request.skip_bad:
@@ -139,20 +160,21 @@ class TableDecoder(Decoder):
         tally.lines += len(data[0])
         yield decoded
 
-    def _codes(self, keys: list[Any]) -> Codes:
+    def _codes(self, arrays: dict[int, Any]) -> Codes:
         """Where it can, it spells and looks up each distinct key only once."""
-        if len(keys) == 1 and not keys[0].null_count:
-            (key,) = keys
+        by = self._layout.choice.by
+        key = arrays[by[0].positions[0]] if len(by) == 1 else None
+        if key is not None and not key.null_count and not self._layout.leaves[by[0].positions[0]].period:
             if types.is_dictionary(key.type) and len(key.dictionary) <= len(key):
-                return self._keys.number([_texts(key.dictionary)]).take(_raw(key.indices))
+                return self._keys.number([texts_of(key.dictionary)]).take(stored(key.indices))
             if types.is_integer(key.type):
                 wide = pa.uint64() if types.is_unsigned_integer(key.type) else pa.int64()
-                return self._codes_by_storage(_raw(key).astype(f"{str(wide)[0]}8", copy=False), wide)
+                return self._codes_by_storage(stored(key).astype(f"{str(wide)[0]}8", copy=False), wide)
             if types.is_string_view(key.type):
                 views = np.frombuffer(key.buffers()[1], "i4,V12", key.offset + len(key))[key.offset :]
                 if not any(key.buffers()[2:]) or views["f0"].max(initial=0) <= _INLINE:
                     return self._codes_by_storage(views, key.type)
-        return self._keys.number([_texts(key) for key in keys]) if keys else None
+        return self._keys.number([self._columns.texts(pick, arrays) for pick in by]) if by else None
 
     def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> Codes:
         known = self._stored.count
@@ -163,7 +185,7 @@ class TableDecoder(Decoder):
         if self._stored.count > known:
             fresh = all_of(self._stored, known)
             array = pa.Array.from_buffers(kind, fresh.size, [None, pa.py_buffer(fresh.data)])
-            self._code_of_stored = np.append(self._code_of_stored, self._keys.number([_texts(array)]))
+            self._code_of_stored = np.append(self._code_of_stored, self._keys.number([texts_of(array)]))
         codes = self._code_of_stored
         # They differ only once some keys have come another way.
         return places if np.array_equal(codes, np.arange(len(codes))) else codes[places]
@@ -186,40 +208,41 @@ class _Columns:
     def numbers(self, arrays: dict[int, Any], codes: Codes = None) -> list[Texts | Column]:
         return [self._source(place, pick, arrays, codes) for place, pick in enumerate(self._picks)]
 
-    def _source(self, place: int, pick: Pick, arrays: dict[int, Any], codes: Codes) -> Texts | Column:
-        if len(pick.positions) > 1:
-            import pyarrow.compute as pc
+    def texts(self, pick: Pick, arrays: dict[int, Any]) -> Texts:
+        with naming_column(pick.name):
+            if len(pick.positions) > 1:
+                import pyarrow.compute as pc
 
-            pieces = [arrays[position].cast(pa.string()) for position in pick.positions]
-            return _texts(pc.binary_join_element_wise(*pieces, " "))
-        array = arrays[pick.positions[0]]
-        if not _is_typed(self._leaves[pick.positions[0]].type):
-            return _texts(array)
-        if types.is_dictionary(array.type):
-            array = array.dictionary_decode()
-        column = self._column(array, self._unit if place == self._clock else None)
+                pieces = [arrow_array(texts_of(arrays[position])) for position in pick.positions]
+                joined = pc.binary_join_element_wise(*pieces, pa.scalar(" ", pa.large_string()))
+                is_whole = reduce(pc.and_, (arrays[position].is_valid() for position in pick.positions))
+                return texts_of(pc.if_else(is_whole, joined, None))
+            array, period = arrays[pick.positions[0]], self._leaves[pick.positions[0]].period
+            return texts_of(pa.array(periods(array, period).astype("string")) if period else array)
+
+    def _source(self, place: int, pick: Pick, arrays: dict[int, Any], codes: Codes) -> Texts | Column:
+        array, leaf = arrays[pick.positions[0]], self._leaves[pick.positions[0]]
+        if len(pick.positions) > 1 or not is_typed(leaf.type):
+            return self.texts(pick, arrays)
+        with naming_column(pick.name):
+            if leaf.period:
+                array = pa.array(periods(array, leaf.period).to_timestamp())
+            elif array.type != leaf.type and not is_typed(plain_type(array.type)):  # in a later chunk
+                array = array.cast(leaf.type if is_time(leaf.type) else pa.float64())
+            column = numbers_of(array, self._unit if place == self._clock else None, self._fills)
         clock = self._clocks[place]
-        is_local = _is_time(array.type) and not getattr(array.type, "tz", None)
+        is_local = is_time(leaf.type) and not getattr(leaf.type, "tz", None)
         return clock.to_utc(column, None, codes) if clock and is_local else column
 
-    def _column(self, array: Any, unit: str | None) -> Column:
-        kind = array.type
-        raw = _raw(array.cast(pa.int8()) if types.is_boolean(kind) else array)
-        absent = [] if _is_time(kind) else [raw == fill for fill in self._fills]
-        if array.null_count:
-            bits = np.frombuffer(array.buffers()[0], np.uint8)
-            absent.append(np.unpackbits(bits, bitorder="little")[array.offset :][: len(array)] == 0)
 
-        if types.is_duration(kind):
-            column = Column(raw / (SECOND / NANOSECONDS[kind.unit]))
-        else:
-            unit = getattr(kind, "unit", "ms") if _is_time(kind) else unit
-            scale = 86400e9 if types.is_date32(kind) else NANOSECONDS[unit] if unit else 1.0
-            values, low = widen(raw if raw.itemsize == 8 else raw.astype(np.float64), scale)
-            column = Column(values, low, bool(unit))
-        if absent:
-            column = column._replace(values=np.where(reduce(np.logical_or, absent), np.nan, column.values))
-        return column
+@contextmanager
+def naming_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (StreamfitError, MemoryError):
+        raise
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise DataError(f"column {name!r} cannot be read: {' '.join(str(error).split())[:200]}") from error
 
 
 def _leaves(column: int, parents: tuple[str, ...], field: Any) -> Iterator[Leaf]:
@@ -227,46 +250,18 @@ def _leaves(column: int, parents: tuple[str, ...], field: Any) -> Iterator[Leaf]
     if types.is_struct(field.type):
         for child in field.type:
             yield from _leaves(column, path, child)
+    elif period := period_of(field):
+        yield Leaf(column, path, pa.timestamp("us"), period)
     else:
-        yield Leaf(column, path, field.type.value_type if types.is_dictionary(field.type) else field.type)
+        yield Leaf(column, path, plain_type(field.type))
 
 
 def _member(structs: Any, name: str) -> Any:
     return structs.flatten()[structs.type.get_field_index(name)]
 
 
-def _kind(kind: Any) -> str:
-    if _is_time(kind):
+def kind_of(kind: Any) -> str:
+    """As in a `Heading`."""
+    if is_time(kind):
         return "time"
-    return "number" if _is_typed(kind) or types.is_decimal(kind) else "string"
-
-
-def _is_time(kind: Any) -> bool:
-    return bool(types.is_timestamp(kind) or types.is_date(kind))
-
-
-def _is_typed(kind: Any) -> bool:
-    """Decimals and times of day go by their text, which the cell rules read exactly."""
-    return bool(types.is_primitive(kind) and not (types.is_time(kind) or types.is_null(kind)))
-
-
-def _raw(array: Any) -> NDArray[Any]:
-    """The stored numbers, not copied. Those of nulls mean nothing."""
-    kind = array.type
-    letter = "f" if types.is_floating(kind) else "u" if types.is_unsigned_integer(kind) else "i"
-    stored = np.frombuffer(array.buffers()[1], f"{letter}{kind.byte_width}", array.offset + len(array))
-    return np.require(stored[array.offset :], requirements="A")
-
-
-def _texts(array: Any) -> Texts:
-    if not (types.is_string(array.type) or types.is_large_string(array.type)):
-        array = array.dictionary_decode() if types.is_dictionary(array.type) else array
-        array = array.cast(pa.large_string())
-    if array.null_count:
-        array = array.fill_null("")
-    _, offsets, data = array.buffers()
-    width = np.int32 if types.is_string(array.type) else np.int64
-    return Texts(
-        np.frombuffer(data or b"\0", np.uint8),
-        np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :],
-    )
+    return "number" if is_typed(kind) or types.is_decimal(kind) else "string"

@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from streamfit.errors import DataError, StreamfitError
 from streamfit.formats.tables.arrow import Leaf, Table
+from streamfit.formats.tables.values import stored
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 BATCH_ROWS = 2**18
+PARQUET_ROWS = 2**17
 
 
 def native_opener(path: str) -> Any:
@@ -72,6 +74,7 @@ class Parquet(_FileTable):
         with self._open() as stream:
             file = pq.ParquetFile(stream)
             self.schema = file.schema_arrow.remove_metadata()
+            self._old_times = {column.path for column in file.schema if column.physical_type == "INT96"}
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             # The unpacked size, since pyarrow aborts the process when asked about a damaged column.
             self._sizes = [max(group.total_byte_size, 1) for group in groups]
@@ -85,17 +88,38 @@ class Parquet(_FileTable):
         # Reading a group's column in one go is quickest, but a huge one has to come through a buffer.
         buffer = 2**22 if max(self._sizes, default=0) > 2**26 else 0
         with self._open() as stream:
-            file = pq.ParquetFile(
-                stream, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
+            opened = partial(
+                pq.ParquetFile, stream, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
             )
-            names = [leaf.name for leaf in leaves]
+            file = opened()
+            # The old 96-bit times wrap around as nanoseconds, so they are also read as microseconds.
+            coarse = (
+                opened(coerce_int96_timestamp_unit="us")
+                if self._old_times & {leaf.name for leaf in leaves}
+                else None
+            )
             for group in range(len(self._sizes)) if piece is None else piece:
                 rows = 0
-                for batch in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
-                    rows += batch.num_rows
-                    yield [batch.column(leaf.path[0]) for leaf in leaves]
+                again = coarse and self._batches(coarse, group, leaves)
+                for columns in self._batches(file, group, leaves):
+                    rows += len(columns[0])
+                    yield list(map(_unwrapped, columns, next(again))) if again else columns
                 if rows != file.metadata.row_group(group).num_rows:
                     raise EOFError(f"row group {group} lacks rows")
+
+    def _batches(self, file: Any, group: int, leaves: Sequence[Leaf]) -> Iterator[list[Any]]:
+        """pyarrow finds columns by name, and gives all that have it."""
+        namesakes = [self.schema.get_all_field_indices(leaf.path[0]).index(leaf.column) for leaf in leaves]
+        names = list(dict.fromkeys(leaf.name for leaf in leaves))
+        for batch in file.iter_batches(PARQUET_ROWS, [group], names, use_threads=False):
+            places = (batch.schema.get_all_field_indices(leaf.path[0]) for leaf in leaves)
+            yield [batch.column(found[rank]) for found, rank in zip(places, namesakes, strict=True)]
+
+
+def _unwrapped(fine: Any, coarse: Any) -> Any:
+    if not pa.types.is_timestamp(fine.type) or fine.type == coarse.type:
+        return fine
+    return coarse if np.abs(stored(coarse)).max(initial=0) >= 2**63 // 1000 else fine
 
 
 class ArrowFile(_FileTable):

@@ -1,7 +1,11 @@
 """Data frames, arrays and Arrow streams as tables. Only the wanted columns are converted."""
 
+import io
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,35 +15,100 @@ from narwhals.dependencies import (
     is_pandas_series,
     is_polars_dataframe,
     is_polars_lazyframe,
+    is_polars_series,
 )
 
-from streamfit.errors import DataError, KindError
+from streamfit.errors import DataError, KindError, StreamfitError
 from streamfit.formats.columns import Heading, UnknownColumnError, choose
-from streamfit.formats.tables.arrow import Leaf, Table
-from streamfit.formats.tables.files import BATCH_ROWS, columns_of, row_stretches, schema_of, slices
+from streamfit.formats.tables.arrow import KIND, Leaf, Table, kind_of, naming_column
+from streamfit.formats.tables.files import BATCH_ROWS, as_arrow, columns_of, row_stretches, schema_of, slices
+from streamfit.formats.tables.values import plain_type
 from streamfit.options.reading import Reading
 
 _ROW_SIZE = 16
+_KINDS = ("number", "time", "string")
+_TYPE_NAMES = {
+    "string": ("interval",),
+    "time": ("date", "period", "timestamp"),
+    "number": ("int", "uint", "float", "double", "bool", "decimal", "duration", "timedelta", "sparse"),
+    "struct": ("struct",),
+}
 
 
 def table_of(source: Any, request: Reading) -> Table:
     if isinstance(source, np.ndarray) and not np.ma.isMaskedArray(source):
         return _Array(source)
-    if isinstance(source, pa.Table | pa.RecordBatch):
-        return _InMemory(pa.table(source))
-    if is_pandas_dataframe(source) or is_pandas_series(source):
-        return _InMemory(_from_pandas(source.to_frame() if source.ndim == 1 else source, request))
-    if isinstance(source, Mapping):
-        return _InMemory(_wanted_only(list(source), list(source.values()), request))
+    if (whole := _in_memory(source, request)) is not None:
+        return _InMemory(whole)
     if is_polars_lazyframe(source):
-        return _Lazy(source)
+        return _Lazy(source, request)
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "to_arrow_reader"):
+        with _reading(source):
+            # A DuckDB connection, after execute(), has only the second.
+            has_stream = hasattr(source, "__arrow_c_stream__")
+            reader = (
+                pa.RecordBatchReader.from_stream(source) if has_stream else source.to_arrow_reader(BATCH_ROWS)
+            )
+        return _Stream(reader.schema, _guarded(reader, source))
+    if isinstance(source, list | tuple | Iterator) and not isinstance(source, io.IOBase):
+        tables = (_chunk(chunk, request) for chunk in _guarded(source, source))
+        if (first := next(tables, None)) is None:
+            raise DataError("there are no rows to fit")
+        return _Stream(first.schema, _alike(first, tables))
+    raise _refusal(source)
+
+
+def _refusal(source: Any) -> KindError:
+    return KindError(f"cannot fit a {type(source).__name__}: give paths, a data frame or an Arrow stream")
+
+
+def _in_memory(source: Any, request: Reading) -> Any:
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return pa.table(source)
+    if is_pandas_dataframe(source) or is_pandas_series(source):
+        return _from_pandas(source.to_frame() if source.ndim == 1 else source, request)
+    if is_polars_series(source):
+        source = (
+            source.struct.unnest()
+            if source.dtype.is_nested() and hasattr(source.dtype, "fields")
+            else source.to_frame()
+        )
     if is_polars_dataframe(source):
-        return _InMemory(pa.table(source))
-    if hasattr(source, "__arrow_c_stream__"):
-        return _Stream(pa.RecordBatchReader.from_stream(source))
-    if hasattr(source, "to_arrow_reader"):  # a DuckDB connection after execute()
-        return _Stream(source.to_arrow_reader(BATCH_ROWS))
-    raise KindError(f"cannot fit a {type(source).__name__}: give paths, a data frame or an Arrow stream")
+        return _wanted_only(source.columns, source.get_columns(), request)
+    return _wanted_only(list(source), list(source.values()), request) if isinstance(source, Mapping) else None
+
+
+def _chunk(chunk: Any, request: Reading) -> Any:
+    if (table := _in_memory(chunk, request)) is None:
+        raise _refusal(chunk)
+    return table
+
+
+def _alike(first: Any, later: Iterator[Any]) -> Iterator[Any]:
+    """The batches of all, with their columns in the order of the first."""
+    names = first.column_names
+    for table in itertools.chain([first], later):
+        if table.column_names != names and sorted(table.column_names) != sorted(names):
+            raise DataError(f"the frames differ in their columns: {names} and {table.column_names}")
+        yield from (table if table.column_names == names else table.select(names)).to_batches()
+
+
+@contextmanager
+def _reading(source: Any) -> Iterator[None]:
+    """Whatever another library raises while it makes the rows."""
+    try:
+        yield
+    except (StreamfitError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(
+            f"cannot read the {type(source).__name__}: {' '.join(str(error).split())[:300]}"
+        ) from error
+
+
+def _guarded(items: Iterable[Any], source: Any) -> Iterator[Any]:
+    with _reading(source):
+        yield from items
 
 
 def _from_pandas(frame: Any, request: Reading) -> Any:
@@ -56,23 +125,104 @@ def _from_pandas(frame: Any, request: Reading) -> Any:
 
 
 def _wanted_only(labels: Sequence[object], columns: Sequence[Any], request: Reading) -> Any:
-    names = [str(label) for label in labels]
-    wanted = {
-        position: _converted(columns[position]) for position in choose(request, Heading(names)).positions
-    }
+    """The others are nulls, marked with what they held."""
+    names, kinds = [str(label) for label in labels], list(map(_kind, columns))
+    nested = [position for position, kind in enumerate(kinds) if kind == "struct"]
+    wanted = {position: _converted(names[position], columns[position], request) for position in nested}
+    if nested:  # their fields are columns too, which only Arrow can list
+        positions: Iterable[int] = (p for p, kind in enumerate(kinds) if kind != "object")
+    else:
+        choice = choose(request, Heading(names, [kind if kind in _KINDS else "string" for kind in kinds]))
+        for pick in (*choice.x, *choice.ys):
+            if len(pick.positions) == 1 and kinds[pick.positions[0]] == "category":
+                raise KindError(
+                    f"column {pick.name!r} is categorical: fit 'C({pick.name})' for a term for each level, "
+                    "or convert it to numbers"
+                )
+        positions = choice.positions
+    wanted |= {position: _converted(names[position], columns[position], request) for position in positions}
     if len(lengths := {len(array) for array in wanted.values()}) > 1:
-        raise DataError(f"the columns differ in length: {' and '.join(map(str, sorted(lengths)))}")
+        sizes = (f"{names[position]!r} has {len(array)}" for position, array in wanted.items())
+        raise DataError(f"the columns differ in length: {', '.join(sizes)}")
     unwanted = pa.Array.from_buffers(pa.null(), lengths.pop(), [None])
-    return pa.Table.from_arrays([wanted.get(position, unwanted) for position in range(len(names))], names)
+    arrays = [wanted.get(position, unwanted) for position in range(len(names))]
+    marks = [
+        {KIND: kind if kind in _KINDS else "string"} if array is unwanted else None
+        for kind, array in zip(kinds, arrays, strict=True)
+    ]
+    fields = map(pa.field, names, [array.type for array in arrays], itertools.repeat(True), marks)
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _converted(column: Any) -> Any:
-    try:
-        # A plain array of numbers is shared as it is: NaN needs no mask.
-        is_plain = isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind == "f"
-        return pa.array(column, from_pandas=not is_plain)
-    except (pa.ArrowException, OverflowError):  # numbers mixed with text
-        return pa.array([None if cell is None else str(cell) for cell in column])
+def _kind(column: Any) -> str:
+    """One of `_KINDS`, or "category", "struct" or "object", from the type alone."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return kind_of(plain_type(column.type))
+    dtype = getattr(column, "dtype", None)
+    if dtype is None:
+        first = next((cell for cell in column if cell is not None), 0) if isinstance(column, Sequence) else 0
+        return "string" if isinstance(first, str) else "time" if isinstance(first, date) else "number"
+    name = str(dtype).lower()
+    if name.startswith(("categor", "enum")):
+        return "time" if _kind(getattr(dtype, "categories", [])) == "time" else "category"
+    for kind, starts in _TYPE_NAMES.items():
+        if name.startswith(starts):
+            return kind
+    return "object" if is_polars_series(column) and name == "object" else "string"
+
+
+def _converted(name: str, column: Any, request: Reading) -> Any:
+    with naming_column(name):
+        if is_polars_series(column):
+            return _from_polars(column, request)
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return column
+        if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+            raise KindError(f"column {name!r} must be an array or a list, not {type(column).__name__}")
+        dtype = getattr(column, "dtype", np.dtype(object))
+        if dtype == np.dtype(object):
+            return _from_objects(list(column), request)
+        if isinstance(column, np.ndarray) and not np.ma.isMaskedArray(column):
+            return as_arrow(column)
+        try:
+            # A plain array of numbers is shared as it is: NaN needs no mask.
+            return pa.array(column, from_pandas=not (isinstance(dtype, np.dtype) and dtype.kind == "f"))
+        except pa.ArrowException:  # such as sparse columns, or categories of mixed types
+            return _from_objects(list(column), request)
+
+
+def _from_polars(series: Any, request: Reading) -> Any:
+    if str(series.dtype) == "Object":
+        return _from_objects(series.to_list(), request)
+    return pa.chunked_array(series.cast(str) if str(series.dtype).endswith("Int128") else series)
+
+
+def _from_objects(cells: list[Any], request: Reading) -> Any:
+    """Arrow would force all cells into the type of the first, so mixed ones go by their text."""
+    absent = {"NoneType", "NaTType", "NAType"}
+    kinds = {kind for kind in set(map(type, cells)) if kind.__name__ not in absent}
+    is_numeric = all(issubclass(kind, float | int | np.number) and kind is not bool for kind in kinds)
+    if not is_numeric and float in kinds:
+        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+        kinds = {kind for kind in set(map(type, cells)) if kind.__name__ not in absent}
+    has_zones = any(issubclass(kind, datetime) for kind in kinds) and {
+        cell.tzinfo is None for cell in cells if isinstance(cell, datetime) and cell == cell
+    }
+    if (
+        (is_numeric or len(kinds) == 1)
+        and has_zones != {True, False}
+        and not any(hasattr(k, "nanosecond") for k in kinds)
+    ):
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells, from_pandas=True)
+
+    def spelled(cell: Any) -> str | None:
+        if type(cell).__name__ in absent:
+            return None
+        is_number = isinstance(cell, float | Decimal)
+        return str(cell).replace(".", request.decimal or ".") if is_number else str(cell)
+
+    return pa.array(list(map(spelled, cells)), pa.large_string())
 
 
 class _InMemory(Table):
@@ -111,9 +261,9 @@ class _Stream(Table):
     title = "Arrow stream"
     once = True
 
-    def __init__(self, reader: Any) -> None:
-        self.schema = reader.schema
-        self._rest = (batch for batch in reader if batch.num_rows)
+    def __init__(self, schema: Any, batches: Iterable[Any]) -> None:
+        self.schema = schema
+        self._rest = (batch for batch in batches if batch.num_rows)
         self._first = list(itertools.islice(self._rest, 1))
 
     def pieces(self, size: int) -> list[tuple[range, int]]:
@@ -127,9 +277,11 @@ class _Stream(Table):
 class _Lazy(Table):
     title = "lazy frame"
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self.schema = pa.table(frame.clear().collect()).schema
+    def __init__(self, frame: Any, request: Reading) -> None:
+        self._frame, self._request = frame, request
+        with _reading(frame):
+            empty = frame.clear().collect()
+        self.schema = _in_memory(empty, request).schema
 
     def pieces(self, size: int) -> list[tuple[range, int]]:
         return [(range(1), 0)]
@@ -138,6 +290,7 @@ class _Lazy(Table):
         import polars
 
         wanted = sorted({leaf.column for leaf in leaves})
-        for frame in self._frame.select(polars.nth(wanted)).collect_batches():
-            for batch in pa.table(frame).to_batches():
+        for frame in _guarded(self._frame.select(polars.nth(wanted)).collect_batches(), self._frame):
+            arrays = [_converted(series.name, series, self._request) for series in frame.get_columns()]
+            for batch in pa.Table.from_arrays(arrays, frame.columns).to_batches():
                 yield from slices([batch.column(wanted.index(leaf.column)) for leaf in leaves])
