@@ -106,7 +106,7 @@ class _Job:
 
         added = {self._unknown or "prediction": answer, "low": low, "high": high}
         if self._solves and saved.shape.times[0]:
-            added = {name: Column(np.round(values, 3) * SECOND, None, True) for name, values in added.items()}
+            added = {name: Column(values.round(3) * SECOND, None, True) for name, values in added.items()}
         if has_y and not self._solves:
             added["residual"] = batch.y.values - answer
         for name, column in (added | {"extrapolated": outside.view(np.int8)}).items():
@@ -116,14 +116,16 @@ class _Job:
         return given
 
     def _count(self, batch: Batch, answer: Any, low: Any, outside: Any) -> None:
-        lacking, design = np.count_nonzero(np.isnan(answer)), self._saved.shape.design
+        lacking, design = int(np.count_nonzero(np.isnan(answer))), self._saved.shape.design
         if lacking and batch.factors and (unknown := design.unknown([*batch.factors.values()])).any():
             self.counts["levels"] += int(np.count_nonzero(unknown))
             for (name, levels), texts in zip(design.levels, batch.factors.values(), strict=True):
                 for row in np.flatnonzero(design._replace(levels=((name, levels),)).unknown([texts]))[:1]:
                     self._new_level = self._new_level or f"{name} = {texts.at(row)[:80]}"
-        unsure = np.count_nonzero(np.isnan(low)) - lacking
-        self.counts.update(rows=batch.size, outside=np.count_nonzero(outside), lacking=lacking, unsure=unsure)
+        unsure = int(np.count_nonzero(np.isnan(low))) - lacking
+        self.counts.update(
+            rows=batch.size, outside=int(np.count_nonzero(outside)), lacking=lacking, unsure=unsure
+        )
 
     def notes(self) -> list[str]:
         counts = self.counts

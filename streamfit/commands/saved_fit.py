@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamfit.batch import Column, Floats
-from streamfit.commands.show import fits_of
+from streamfit.commands.listing import fits_of
 from streamfit.errors import DataError, UsageError
 from streamfit.expressions.term import Term
 from streamfit.expressions.translate import Operand, translate
@@ -36,7 +36,7 @@ class SavedFit:
             raise DataError(f"{path} holds no rows")
         if isinstance(self.result, Fit) and math.isnan(self.result.mse):
             raise DataError(f"the fit in {path} is undefined: {self.result.status}")
-        if "absorbed" in first.details:
+        if first.absorbed:
             raise UsageError(
                 "a fit with --absorb has no intercepts to predict from: fit C(column) in its place"
             )
@@ -92,8 +92,8 @@ class SavedFit:
 
     def weight_wanted(self) -> UsageError:
         return UsageError(
-            f"the interval of a new reading depends on its weight, which was {self.weight!r} in the fit: give "
-            "it with --weight, as a number or a column, or ask for --interval mean"
+            f"the interval of a new reading depends on its weight, which was {self.weight!r} in the fit: "
+            "give it with --weight, as a number or a column, or ask for --interval mean"
         )
 
     def raw(self, name: str, values: Floats, is_time: bool = False) -> dict[str, Column]:
@@ -109,7 +109,7 @@ class SavedFit:
     ) -> list[Any]:
         """The prediction, its interval, and whether it is extrapolated.
 
-        `known` has the weights, or the columns that they may follow from. The prediction then serves as y.
+        `known` has the weights, or the columns that they may follow from. The prediction serves as y.
         """
         outside = np.zeros(len(x[0].values) if x else labels[0].size, bool)
         for column, (least, most) in zip(x, fit.ranges, strict=False):

@@ -88,7 +88,7 @@ class _Translator:
             self.refuse(node, "C() must be the whole of an -x")
         if name.lower() not in known:
             close = "".join(
-                f" (did you mean {n}?)" for n in difflib.get_close_matches(name.lower(), known, 1, 0.7)
+                f" (did you mean {n}?)" for n in difflib.get_close_matches(name.lower(), known, 1, 0.65)
             )
             self.refuse(
                 node,

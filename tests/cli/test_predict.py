@@ -131,3 +131,99 @@ def test_wrong_calls_change_nothing(line):
     saved(LINE)
     assert run(f"predict s {line}").exit_code == 2
     assert len(table("in.csv")) == 5
+
+
+def calibration(seed=0, size=40):
+    random = np.random.default_rng(seed)
+    conc = np.geomspace(1, 1000, size)
+    return pd.DataFrame({"conc": conc, "signal": 3 * conc * random.normal(1, 0.02, size), "w": conc**-2})
+
+
+@pytest.mark.parametrize("weight", ["w", "1/conc^2"])
+def test_new_rows_have_their_own_weights(weight):
+    standards, new = calibration(), calibration(1, 7)
+    saved(standards.to_csv(index=False), f"-x conc -y signal --weight {weight}")
+    put("new.csv", new.to_csv(index=False))
+    theirs = sm.WLS(standards.signal, sm.add_constant(standards.conc), standards.w).fit()
+    expected = theirs.get_prediction(sm.add_constant(new.conc), weights=new.w).conf_int(obs=True)
+    np.testing.assert_allclose(table("new.csv")[["low", "high"]], expected, 1e-9)
+    assert records("--at 1000 --weight 1e-6")[0]["high"] == pytest.approx(expected[-1, 1])
+    put("bare.csv", "conc\n1000\n")
+    for line in ("--at 1000", "bare.csv"):
+        if weight == "w":
+            result = run(f"predict s {line}")
+            assert (result.exit_code, "--weight" in result.stderr) == (2, True)
+            assert run(f"predict s {line} --interval mean").exit_code == 0
+        else:
+            assert records(line)[0]["high"] == pytest.approx(expected[-1, 1])
+
+
+def test_unknowns_of_a_weighted_calibration_are_covered():
+    inside = []
+    for seed in range(15):
+        saved(calibration(seed).to_csv(index=False), "-x conc -y signal --weight 1/conc^2")
+        unknowns = calibration(100 + seed, 100)
+        put("new.csv", unknowns[["signal"]].to_csv(index=False))
+        found = table("new.csv")
+        inside.append((found.low < unknowns.conc) & (unknowns.conc < found.high))
+    assert 0.92 < np.mean(inside) < 0.98
+    assert np.mean(np.array(inside)[:, -20:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--degree 2", "-x log(conc) -y log(signal)", "-x 1/conc -y 1/signal"]
+)
+def test_a_file_of_unknowns_equals_solving_each(options):
+    saved(calibration().head(10)[["conc", "signal"]].to_csv(index=False), options)
+    put("new.csv", "id,signal\na,6\nb,\nc,20\n")
+    found = table("new.csv")
+    assert list(found)[-4:] == ["conc", "low", "high", "extrapolated"]
+    each = [[row[name] for name in ("x", "low", "high")] for row in records("--solve 6 --solve 20")]
+    np.testing.assert_allclose(found.loc[[0, 2], ["conc", "low", "high"]], each)
+    assert each[0][1] < each[0][0] == pytest.approx(2, rel=0.05) and each[0][0] < each[0][2]
+    assert found.extrapolated.tolist() == [0, 0, 1]
+    assert "No answer for 1 of 3 rows" in run("predict s new.csv").stderr
+    assert table("in.csv --solve signal").fit_conc[3] == pytest.approx(calibration().conc[3], rel=0.1)
+
+
+def test_terms_and_levels_take_raw_columns():
+    rows = [(price, day, 2 * np.log(price) + (day == 7)) for price in (1, 2, 5) for day in (5, 6, 7)]
+    text = "price,when,sold\n" + "".join(f"{p},2026-03-0{d} 10:00,{s}\n" for p, d, s in rows)
+    saved(text, "-x log(price) -x C(weekday(when)) -y sold --where price<9")
+    for at in ("10,2026-03-14", "when=2026-03-14,price=10"):
+        assert records("--at", at)[0]["prediction"] == pytest.approx(2 * np.log(10) + 1)
+    assert "At price = 10, when = 2026-03-14" in run("predict s --at 10,2026-03-14").stdout
+    assert "has not seen weekday(when) = 1" in run("predict s --at 10,2026-03-09").stderr
+    assert "no value at price = -1" in run("predict s --at=-1,2026-03-14").stderr
+    put("new.csv", "when,price\n2026-03-13,10\n2026-03-09,1\n2026-03-13,0\n")
+    assert table("new.csv").prediction.tolist() == pytest.approx(
+        [2 * np.log(10), np.nan, np.nan], nan_ok=True
+    )
+    assert table("new.csv --where price==10").price.tolist() == [10]
+    notes = run("predict s new.csv").stderr
+    assert "1 of 3 rows: the fit has not seen their level, such as weekday(when) = 1" in notes
+    assert "1 of 3 rows: x is missing" in notes
+
+
+def test_levels_alone():
+    saved("site,v\na,1\na,3\nb,7\nb,9\n", "-x C(site) -y v")
+    put("new.csv", "id,site\n1,b\n")
+    assert table("new.csv").prediction.tolist() == [8] == [records("--at b")[0]["prediction"]]
+
+
+def test_a_season_is_in_the_prediction():
+    t = 1_767_225_600 + 3600 * np.arange(120)
+    v = t % 10**7 / 1e5 + np.sin(2 * np.pi * (t % 86400) / 86400)
+    frame = pd.DataFrame({"t": pd.to_datetime(t, unit="s"), "v": v})
+    saved(frame[:96].to_csv(index=False), "--season day")
+    put("new.csv", frame[96:].to_csv(index=False))
+    np.testing.assert_allclose(table("new.csv").prediction, v[96:], 1e-9)
+    assert records("--at", "2026-01-05 06:00")[0]["prediction"] == pytest.approx(v[102])
+
+
+def test_several_y_are_applied_one_at_a_time():
+    saved("g,x,a,b\n1.0,0,0,0\n1.0,1,2,3\n", "-x x -y a -y b --by g")
+    assert {row["target"]: row["prediction"] for row in records("--at 2")} == {"a": 4, "b": 6}
+    put("new.csv", "g,x\n1,2\n")
+    assert "-y: one of a, b" in run("predict s new.csv").stderr
+    assert table("new.csv -y b").prediction.tolist() == [6]

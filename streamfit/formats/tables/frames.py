@@ -177,11 +177,13 @@ def _converted(name: str, column: Any, request: Reading) -> Any:
             return _from_polars(column, request)
         if isinstance(column, pa.Array | pa.ChunkedArray):
             return column
-        if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
             raise KindError(f"column {name!r} must be an array or a list, not {type(column).__name__}")
         dtype = getattr(column, "dtype", np.dtype(object))
         if dtype == np.dtype(object):
             return _from_objects(list(column), request)
+        if getattr(dtype, "kind", "") == "c" or np.ndim(column) != 1:
+            raise KindError(f"column {name!r} must hold single real numbers, not {dtype} {np.shape(column)}")
         if isinstance(column, np.ndarray) and not np.ma.isMaskedArray(column):
             return as_arrow(column)
         try:
