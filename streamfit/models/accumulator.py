@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamfit._kernel.models.accumulator import Sums
-from streamfit.models.methods import Arrays, ModelBase
+from streamfit.models.methods import ModelBase
 from streamfit.options.spec import checked_spec, feature_names
 from streamfit.threads import across_cores
 
@@ -38,7 +38,7 @@ class Accumulator(Sums, ModelBase):
         if is_direct and len(xs) < 1 << 18:
             self._add_floats(xs, ys)
             return
-        arrays = Arrays(self.spec.names, xs, ys, w, t)
+        arrays = self._arrays(xs, ys, w, t)
 
         def accumulate(start: int, stop: int) -> "Accumulator":
             part: Accumulator = self._spawn()

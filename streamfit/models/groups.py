@@ -3,8 +3,9 @@
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -18,7 +19,8 @@ from streamfit.inference.linear.least_squares import least_squares
 from streamfit.keys import ListedKeys
 from streamfit.limits import MAX_GROUPS
 from streamfit.models.accumulator import Accumulator
-from streamfit.models.methods import Arrays, ModelBase, reduced
+from streamfit.models.group_keys import listed, loosely, spelled, unhashable
+from streamfit.models.methods import ModelBase, reduced
 from streamfit.models.record_table import check_group_count, solve_models
 from streamfit.options.base import with_keywords
 from streamfit.options.provenance import Provenance
@@ -43,7 +45,7 @@ class Groups(MutableMapping[Any, ModelBase]):
     ) -> None:
         if not isinstance(prototype, ModelBase | None):
             raise KindError("Groups takes a model to copy for each key, such as Window(100)")
-        if max_keys is not None and not 1 <= max_keys <= MAX_GROUPS:
+        if max_keys is not None and not (isinstance(max_keys, Real) and 1 <= max_keys <= MAX_GROUPS):
             raise UsageError(f"max_keys must be from 1 to {MAX_GROUPS:,}, not {max_keys}")
         self.prototype = Accumulator() if prototype is None else prototype.blank()
         self.max_keys = max_keys
@@ -52,6 +54,7 @@ class Groups(MutableMapping[Any, ModelBase]):
         self._members: dict[Any, ModelBase] = {}
         self._seen: OrderedDict[Any, float] = OrderedDict()  # the stalest first
         self._recent: list[float] = []
+        self._spellings: dict[Any, Any] = {}
         self._clock = -math.inf
         self._keys: Sequence[Hashable] = ()
         self._slots: list[ModelBase | None] = []
@@ -80,11 +83,18 @@ class Groups(MutableMapping[Any, ModelBase]):
     def update(self, key: Hashable, x: Any, y: Any, w: Any = 1.0, t: Any = None) -> None:  # type: ignore[override]
         """Adds one row to the key's model."""
         with self._lock:
-            model = self._members.get(key)
+            try:
+                model = self._members.get(key)
+            except TypeError:
+                raise unhashable(key) from None
+            if model is None:
+                model = self._members.get(key := self._own(key))
             if model is None:
                 self._check_size(len(self._members) + 1)
                 model = self.prototype._spawn()
             moment = self._moment(x if t is None else t) if self.idle and self.idle[1] else math.nan
+            if type(x) is not list and hasattr(x, "__len__"):
+                x = self.prototype._by_label(x) or x
             model.update(x, y, w, t)
             self._members[key] = model
             if self.max_keys or self.idle:
@@ -92,7 +102,7 @@ class Groups(MutableMapping[Any, ModelBase]):
 
     def update_many(self, keys: Any, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
         """Adds rows from arrays, lists or Series; `keys` has the key of each."""
-        arrays, keys = Arrays(self.prototype.names, xs, ys, w, t), sized(keys)
+        arrays, keys = self.prototype._arrays(xs, ys, w, t), sized(keys)
         if len(keys) != arrays.size:
             raise UsageError(f"keys has {len(keys)} rows and y has {arrays.size}")
         for batch in arrays.batches(0, arrays.size) if arrays.size > arrays.step else ():
@@ -100,8 +110,29 @@ class Groups(MutableMapping[Any, ModelBase]):
         codes: dict[Hashable, int] = {}
         for start in range(0, arrays.size, arrays.step):
             stretch = rows_of(keys, start, start + arrays.step)
-            numbered = number_keys(stretch.tolist() if hasattr(stretch, "tolist") else list(stretch), codes)
-            self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=list(codes)))
+            try:
+                numbered = number_keys(listed(stretch), codes)
+            except TypeError:
+                raise unhashable(listed(stretch)[0]) from None
+            owns = [*map(self._own, codes)]
+            self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=owns))
+
+    def _own(self, key: Any) -> Any:
+        """The key as it is kept. All NaNs are one, and those of a fit of files are text, so 7 is "7" there."""
+        if key in self._members:
+            return key
+        if not self.provenance.by:
+            return math.nan if isinstance(key, float) and key != key else key
+        if all(isinstance(part, str) for part in (key if isinstance(key, tuple) else (key,))):
+            return key
+        return self._as_spelled(key)
+
+    def _as_spelled(self, key: Any) -> Any:
+        if key in self._members:
+            return key
+        if not self._spellings:
+            self._spellings = {loosely(known): known for known in self._members}
+        return self._spellings.get(loosely(key), spelled(key))
 
     def add(self, batch: Batch, skip_bad: bool = False, exclusive: bool = False) -> int:
         """Adds each row to its group, and tells how many bad ones it skipped.
@@ -200,6 +231,11 @@ class Groups(MutableMapping[Any, ModelBase]):
         with self._lock:
             self.prototype._check_mergeable(other.prototype)
             provenance = self.provenance.merged(other.provenance)
+            if provenance.by:
+                named, rest = (self, other) if self.provenance.by else (other, self)
+                named._spellings.clear()
+                if not rest._members.keys() <= named._members.keys():
+                    rest._rename(named._as_spelled)
             shared = [
                 (self._members[key], other._members[key]) for key in other._members if key in self._members
             ]
@@ -221,6 +257,14 @@ class Groups(MutableMapping[Any, ModelBase]):
                     self._seen[key] = max(self._seen.get(key, -math.inf), other._seen.get(key, self._clock))
                 self._seen = OrderedDict(sorted(self._seen.items(), key=lambda item: item[1]))
                 self._evict()
+
+    def _rename(self, own: Callable[[Any], Any]) -> None:
+        members: dict[Any, ModelBase] = {}
+        for key, model in self._members.items():
+            if (first := members.setdefault(own(key), model)) is not model:
+                first._absorb(model)
+        self._members, self._keys = members, ()
+        self._seen = OrderedDict((own(key), seen) for key, seen in self._seen.items())
 
     @with_keywords(Solving)
     def fits(self, **choices: Unpack[SolvingKeywords]) -> FitTable:
@@ -252,7 +296,7 @@ class Groups(MutableMapping[Any, ModelBase]):
         return total
 
     def __getitem__(self, key: Hashable) -> ModelBase:
-        return self._members[key]
+        return self._members[self._own(key)]
 
     def __setitem__(self, key: Hashable, model: ModelBase) -> None:
         ours, theirs = self.prototype.spec, getattr(model, "spec", None)
@@ -263,13 +307,14 @@ class Groups(MutableMapping[Any, ModelBase]):
         ):
             raise KindError("a group's model must be like the prototype")
         with self._lock:
+            key = self._own(key)
             self._members[key], self._keys = model, ()
             if self.max_keys or self.idle:
                 self._touch(key, math.nan)
 
     def __delitem__(self, key: Hashable) -> None:
         with self._lock:
-            del self._members[key]
+            del self._members[key := self._own(key)]
             self._seen.pop(key, None)
             self._keys = ()
 

@@ -1,6 +1,7 @@
 """The methods that every model has on top of its compiled `update`, `slope` and `predict`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Self, Unpack
 
@@ -8,7 +9,17 @@ import numpy as np
 
 from streamfit._kernel.models.model import Model, own_update
 from streamfit._kernel.models.solve import Solution
-from streamfit.arrays import as_column, features_of, is_one_row, is_scalar, rows_of, sized
+from streamfit.arrays import (
+    as_column,
+    by_label,
+    features_of,
+    is_one_row,
+    is_scalar,
+    labels_of,
+    named_column,
+    rows_of,
+    sized,
+)
 from streamfit.batch import Batch
 from streamfit.errors import KindError, StateError, UsageError
 from streamfit.inference.fit import Fit
@@ -24,12 +35,17 @@ class Arrays:
     """A user's columns, converted a stretch of rows at a time."""
 
     def __init__(self, names: tuple[str, ...], xs: Any, ys: Any, w: Any, t: Any) -> None:
-        self._names, self._xs, self._ys = names, sized(xs), sized(ys)
+        labels = labels_of(xs, names)
+        self._names, self._is_labelled = names, labels is not None
+        self._xs = [*map(sized, [xs] if labels is None else by_label(xs, labels, names))]
+        if hasattr(ys, "columns") and (targets := labels_of(ys, ("y",))):
+            (ys,) = by_label(ys, targets, ("y",) if len(targets) > 1 else targets)
+        self._ys = sized(ys)
         self.size = len(self._ys)
         if w is not None and is_scalar(w) and not hasattr(w, "__next__"):
             w = np.broadcast_to(as_column([w]).values, self.size)
         self._others = [None if values is None else sized(values) for values in (w, t)]
-        for name, values in zip("xwt", (self._xs, *self._others), strict=True):
+        for name, values in zip("x" * len(self._xs) + "wt", (*self._xs, *self._others), strict=True):
             if values is not None and len(values) != self.size:
                 raise UsageError(f"{name} has {len(values)} rows and y has {self.size}")
         self.step = max(_CHUNK_CELLS // (len(names) + 1), 8192 if len(names) < 200 else 2048)
@@ -38,7 +54,8 @@ class Arrays:
         w, t = (
             None if values is None else as_column(rows_of(values, start, stop)) for values in self._others
         )
-        x = features_of(rows_of(self._xs, start, stop), self._names)
+        xs = [rows_of(values, start, stop) for values in self._xs]
+        x = list(map(named_column, self._names, xs)) if self._is_labelled else features_of(xs[0], self._names)
         return Batch(x, features_of(rows_of(self._ys, start, stop), ("y",))[0], w, t)
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
@@ -53,7 +70,7 @@ class ModelBase(Model):
 
     def update_many(self, xs: Any, ys: Any, w: Any = None, t: Any = None) -> None:
         """Adds rows from arrays, lists or Series. With several features, xs is rows by features."""
-        arrays = Arrays(self.spec.names, xs, ys, w, t)
+        arrays = self._arrays(xs, ys, w, t)
         if arrays.size > arrays.step:  # a call that raises must change nothing
             for batch in arrays.batches(0, arrays.size):
                 self.hold(batch).check()
@@ -70,8 +87,24 @@ class ModelBase(Model):
             return finished(self, self.solving.changed(**choices))  # type: ignore[no-any-return]
         return least_squares(self, self.solving.changed(**choices))
 
-    def _predict_by_fit(self, x: Any) -> Any:
-        return self.fit().predict(x)
+    def _solved(self) -> Fit:
+        return self.fit()
+
+    def _by_label(self, x: Any) -> list[Any] | None:
+        """The columns or cells of an x that has labels. A model without names remembers the first."""
+        spec = self.spec
+        if (labels := labels_of(x, spec.names)) is None:
+            return None
+        chosen = by_label(x, labels, spec.names, spec.labels)
+        is_new = not spec.labels and len(labels) > 1 and not set(spec.names) & set(labels)
+        if is_new and all(isinstance(label, str) for label in labels):
+            self.spec = replace(spec, labels=tuple(labels))
+        return chosen
+
+    def _arrays(self, xs: Any, ys: Any, w: Any, t: Any) -> Arrays:
+        if (columns := self._by_label(xs)) is not None:
+            xs = dict(zip(self.spec.names, columns, strict=True))
+        return Arrays(self.spec.names, xs, ys, w, t)
 
     def _is_many(self, x: Any) -> bool:
         return not is_one_row(x, len(self.spec.names))
@@ -151,6 +184,9 @@ class ModelBase(Model):
             ours, theirs = getattr(self.spec, field), getattr(other.spec, field)
             if ours != theirs:
                 raise StateError(f"cannot merge models that differ in {aspect}: {ours!r} and {theirs!r}")
+        labels = self.spec.labels, other.spec.labels
+        if labels[0] != labels[1] and set(labels[0]) & set(labels[1]):
+            raise StateError("cannot merge models that differ in columns: {!r} and {!r}".format(*labels))
         if self.spec.x_unit and other.spec.x_unit not in (None, self.spec.x_unit):
             units = f"{self.spec.x_unit!r} and {other.spec.x_unit!r}"
             raise StateError(f"cannot merge models that differ in time unit: {units}")

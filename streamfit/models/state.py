@@ -104,7 +104,9 @@ def _plain(value: Any) -> Any:
 def loads(data: bytes) -> Any:
     """The Accumulator, Window, Decay or Groups that `dumps` wrote."""
     start = len(MAGIC) + _FRAME.size
-    if not data or not MAGIC.startswith(data[: len(MAGIC)]):
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise KindError(f"loads takes bytes, not {type(data).__name__}; load takes a path")
+    if not data or not MAGIC.startswith(bytes(data[: len(MAGIC)])):
         raise StateError("this is not a streamfit state")
     body = memoryview(data)[:-4]
     if len(body) < start or zlib.crc32(body).to_bytes(4, "little") != data[-4:]:
@@ -122,7 +124,7 @@ def loads(data: bytes) -> Any:
 
 def _decode(header: dict[str, Any], payload: memoryview) -> ModelBase | Groups:
     kind = _KINDS[header["kind"]]
-    spec = Spec(**header["spec"] | {"names": tuple(header["spec"]["names"])})
+    spec = Spec(**{name: _key(value) for name, value in header["spec"].items()})
     if kind is not Accumulator:
         parse_span(float(spec.span))
     prototype = kind.__new__(kind)

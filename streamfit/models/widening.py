@@ -21,7 +21,7 @@ def widened(
     sources, spec = list(sources), model.spec
     clock = sources.index(spec.clock) if spec.x_unit and spec.clock in sources else None
     x_unit = None if clock is None else spec.x_unit
-    result._configure(replace(spec, names=tuple(names), x_unit=x_unit, clock=clock or 0))
+    result._configure(replace(spec, names=tuple(names), x_unit=x_unit, clock=clock or 0, labels=()))
     result.solving = model.solving
     result._expect(tuple(times), True)
     inputs, columns = len(model.names) + 1, input_sources(model, sources)

@@ -1,7 +1,7 @@
 """What a model is a model of: its columns and, if it forgets, how fast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Integral
 
@@ -22,6 +22,8 @@ class Spec:
     x_unit: str | None = None
     """The unit of time that the plain numbers of the x at `clock` count. The slope stays per that unit."""
     clock: int = 0
+    labels: tuple[str, ...] = field(default=(), compare=False)
+    """Where the x were given no names: those of the first frame or row that had any."""
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_FEATURES:
@@ -33,7 +35,7 @@ class Spec:
         if self.degree > 1 and len(self.names) != 1:
             raise UsageError("a polynomial takes one x")
         for unit in (self.time_unit, self.x_unit):
-            if unit is not None and unit not in NANOSECONDS:
+            if unit is not None and not (isinstance(unit, str) and unit in NANOSECONDS):
                 raise UsageError(f"time_unit must be one of {', '.join(NANOSECONDS)}, not {unit!r}")
         if self.x_unit is None and self.time_unit not in UNIX_UNITS:
             object.__setattr__(self, "x_unit", self.time_unit)
@@ -41,8 +43,15 @@ class Spec:
             raise UsageError(f"there is no x at position {self.clock}")
 
 
-# Making a model should not take longer than a small fit.
-checked_spec = lru_cache(maxsize=64, typed=True)(Spec)
+_cached_spec = lru_cache(maxsize=64, typed=True)(Spec)
+
+
+def checked_spec(names: tuple[str, ...], degree: int, target: str, time_unit: str | None) -> Spec:
+    """Making a model should not take longer than a small fit."""
+    try:
+        return _cached_spec(names, degree, target, time_unit)
+    except TypeError:  # an argument cannot be hashed, and the checks will name it
+        return Spec(names, degree, target, time_unit)
 
 
 def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:
@@ -50,6 +59,6 @@ def feature_names(features: int | Sequence[str]) -> tuple[str, ...]:
         if not 1 <= features <= MAX_FEATURES:
             raise UsageError(f"features must be from 1 to {MAX_FEATURES}, not {features}")
         return ("x",) if features == 1 else tuple(f"x{j + 1}" for j in range(features))
-    if isinstance(features, float) or not len(features):
+    if not (hasattr(features, "__len__") and getattr(features, "ndim", 1) == 1 and len(features)):
         raise UsageError(f"features must be a count or a list of names, not {features!r}")
     return (features,) if isinstance(features, str) else tuple(features)

@@ -172,3 +172,29 @@ def test_a_window_solves_like_an_accumulator():
     window.update_many(x, y)
     fresh.update_many(x[20:], y[20:])
     assert window.fit(ridge=2).covariance == close(fresh.fit(ridge=2).covariance, 1e-14)
+
+
+@pytest.mark.parametrize("disorder", ["reversed", "shuffled", "lagging"])
+def test_a_window_of_rows_far_out_of_order_is_right_after_each(disorder):
+    rng, n = np.random.default_rng(0), 6000
+    t, y = np.arange(float(n)), rng.normal(size=n)
+    arrival = {
+        "reversed": t // 1000 * 2000 - t,
+        "shuffled": t + rng.uniform(0, 1400, n),
+        "lagging": t + 900 * (t % 2),
+    }[disorder]
+    t, window = t[np.argsort(arrival)], Window("2500s")
+    for row in range(n):
+        window.update(t[row], y[row])
+        slope = window.slope
+        if row % 97 == 5:
+            inside = t[: row + 1] > t[: row + 1].max() - 2500
+            assert window.n == inside.sum()
+            assert slope == pytest.approx(
+                np.polyfit(t[: row + 1][inside], y[: row + 1][inside], 1)[0], rel=1e-8
+            )
+            assert window.copy().fit().terms[1].stderr == pytest.approx(
+                window.fit().terms[1].stderr, rel=1e-9
+            )
+    window.advance(1e6)
+    assert window.n == 0

@@ -22,7 +22,7 @@ from cython.cimports.streamfit._kernel.arithmetic.noise_family import (
     Step,
 )
 
-# For each kind: how many times it fades in `SLOWEST` of the span, its variance about a line, its prior weight.
+# For each kind: how often it fades in `SLOWEST` of the span, its variance about a line, its prior weight.
 SLOWEST = cython.declare(cython.const[double], 0.3)
 PACE = cython.declare(cython.int[8], [15, 5, 2, 0, 0, 10, 3, 1])
 SCATTER = cython.declare(double[8], [0.9, 0.77, 0.55, 1.0 / 15, 1.0 / 420, 0.78, 0.43, 0.13])

@@ -82,7 +82,7 @@ def read(value: Any, result: Pairs) -> cython.bint:
         result[0] = _integer(int(value))
     elif (
         hasattr(value, "__float__")
-        and not isinstance(value, (str, bytes, np.complexfloating))
+        and not isinstance(value, (str, bytes, np.complexfloating, np.void))
         and not np.ndim(value)
     ):
         result[0] = exact(float(value))

@@ -45,7 +45,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
 from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, NO_CLOCK, Blocks, rearranged
 from cython.cimports.streamfit._kernel.columns.python_values import read
 from cython.cimports.streamfit._kernel.models.model import MethodDescriptor, new_method
-from numpy import concatenate, isfinite
+from numpy import concatenate, isfinite, ndarray
 
 from streamfit import limits
 from streamfit._kernel.columns.exact_integers import widen
@@ -151,7 +151,10 @@ class Model:
         """Merges in a model of the same class and shape, which is spoilt by that."""
         raise NotImplementedError
 
-    def _predict_by_fit(self, x: Any) -> Any:
+    def _by_label(self, x: Any) -> list[Any] | None:
+        raise NotImplementedError
+
+    def _solved(self) -> Any:
         raise NotImplementedError
 
     def _is_many(self, x: Any) -> bool:
@@ -262,7 +265,7 @@ class Model:
         features: Py_ssize_t = self.shape.inputs - 1
         if features == 1 and (isinstance(x, (float, int)) or not hasattr(x, "__len__")):
             return self.read_x(x, 0, row)
-        values: Any = x if isinstance(x, (list, tuple)) else self._listed(x)
+        values: Any = x if type(x) is list or type(x) is tuple else self._listed(x)
         if len(values) != features:
             raise UsageError(f"expected {features} values of x for one row, not {len(values)}")
         for j, value in enumerate(tuple(values)):
@@ -270,11 +273,18 @@ class Model:
         return 0
 
     def _listed(self, x: Any) -> list[Any]:
-        if isinstance(x, dict):
-            if unknown := [name for name in self.spec.names if name not in x]:
-                raise UsageError(f"x has no value for {unknown[0]!r}")
-            return [x[name] for name in self.spec.names]
-        if isinstance(x, (str, bytes)) or not hasattr(x, "__len__") or getattr(x, "ndim", 1) == 0:
+        if type(x) is dict:
+            try:
+                return [x[name] for name in self.spec.names]
+            except KeyError:
+                pass
+        if (type(x) is not ndarray or x.dtype.names) and (cells := self._by_label(x)) is not None:
+            return cells
+        if (
+            isinstance(x, (str, bytes, set, frozenset))
+            or not hasattr(x, "__len__")
+            or getattr(x, "ndim", 1) == 0
+        ):
             return [x]
         return x.tolist() if getattr(getattr(x, "dtype", None), "kind", "") == "f" else list(x)
 
@@ -363,6 +373,13 @@ class Model:
         if spread := vanishing_spread(self.current(), cython.address(self.shape)):
             raise SpreadError(spread)
 
+    def _is_plain(self) -> bool:
+        """Whether the fit is the least squares of the sums as they stand. Saved options can say otherwise."""
+        if self.provenance is not UNKNOWN and self.provenance.needs_finishing:
+            return False
+        chosen = self.solving
+        return chosen is PLAIN or (chosen.intercept and not chosen.ridge and chosen.method == "ols")
+
     def line_sums(self) -> Pairs:
         if not is_line(cython.address(self.shape)):
             raise NotALineError("this model is no straight line in one x; read fit().terms")
@@ -371,6 +388,8 @@ class Model:
     @property
     def slope(self) -> float:
         """NaN while undefined. With time as x, per second."""
+        if not (self.solving is PLAIN and self.provenance is UNKNOWN) and not self._is_plain():
+            return float(self._solved().slope)
         line: Line = line_of(self.line_sums())
         if line.slope.hi != line.slope.hi:
             self._check_spread()
@@ -379,6 +398,8 @@ class Model:
     @property
     def intercept(self) -> float:
         """The fitted value where every x is zero; NaN while undefined."""
+        if not (self.solving is PLAIN and self.provenance is UNKNOWN) and not self._is_plain():
+            return float(self._solved().intercept)
         row = cython.declare(Pair[MAX_WIDTH])
         for j in range(self.shape.inputs):
             row[j] = exact(0)
@@ -406,10 +427,10 @@ class Model:
         row = cython.declare(Pair[MAX_WIDTH])
         if (
             not self.settled
-            or self.solving is not PLAIN
+            or not ((self.solving is PLAIN and self.provenance is UNKNOWN) or self._is_plain())
             or (not isinstance(x, (float, int)) and self._is_many(x))
         ):
-            return self._predict_by_fit(x)
+            return self._solved().predict(x)
         self.read_features(x, row)
         return self.estimate(row)
 
