@@ -118,7 +118,7 @@ class Groups(MutableMapping[Any, ModelBase]):
             self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=owns))
 
     def _own(self, key: Any) -> Any:
-        """The key as it is kept. All NaNs are one, and those of a fit of files are text, so 7 is "7" there."""
+        """The key as it is kept. All NaNs are one, and a file's keys are text, so 7 is "7" there."""
         if key in self._members:
             return key
         if not self.provenance.by:
