@@ -76,6 +76,21 @@ def replace(draft: Place, target: Place) -> None:
         os.close(folder)
 
 
+def try_lock(descriptor: int) -> bool:
+    """Takes a lock that lasts until the file is closed, unless another holds it. Readers are not kept out."""
+    try:
+        if sys.platform == "win32":
+            # No one else can read locked bytes, so the lock is on a byte past any end.
+            os.lseek(descriptor, 1 << 40, os.SEEK_SET)
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            os.lseek(descriptor, 0, os.SEEK_SET)
+        else:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
 def remove_and_close(path: Place, file: IO[bytes]) -> None:
     """Removes a locked file, but never from under whoever takes the lock next."""
     with file:
