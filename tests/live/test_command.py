@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import signal
 import socket
 import subprocess
@@ -56,7 +55,7 @@ def test_the_simulator_gives_events_and_forecasts(command, form):
 
 
 def test_the_table_on_a_terminal_shows_names_as_text(command):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "140", "NO_COLOR": "1"}
     process = command("--by", 1, "--below", 9, stdout=terminal, env=environment)
     os.close(terminal)

@@ -1,5 +1,4 @@
 import random
-import resource
 import shutil
 import socket
 import threading
@@ -153,6 +152,8 @@ def test_a_full_disk_keeps_the_checkpoint_and_saving_resumes(command, tmp_path):
         "--listen", "tcp://:0", "--window", 100_000, "--state", state, "--json", "--every", 0.05
     )
     address = process.url()
+    import resource
+
     checkpoint, unlimited = state.read_bytes(), resource.RLIM_INFINITY
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (len(checkpoint), unlimited))
     with socket.create_connection((address.host, address.port)) as link:
