@@ -9,12 +9,17 @@ from numpy.typing import NDArray
 from streamfit.batch import Batch, Column
 
 Key = tuple[str, ...]
+"""The values of --by, then line protocol's tags and measurement, and the field. Those three may be empty."""
 Codes = NDArray[np.int32]
 NO_CODES: Codes = np.empty(0, np.int32)
+UNKNOWN_UNIT = -1.0
 
 
 class Step(NamedTuple):
-    """Applying the same steps in the same order gives the same state. A code is a series' number."""
+    """Applying the same steps in the same order gives the same state. A code is a series' number.
+
+    Journals hold the fields in this order, so new ones go at the end.
+    """
 
     time: float
     new_keys: Sequence[Key] = ()
@@ -28,10 +33,21 @@ class Step(NamedTuple):
     """Lines that were not meant as readings."""
     names: Sequence[str] = ()
     """Those of the xs and y, with the first readings."""
-
-    @property
-    def rows(self) -> int:
-        return (self.batch.size if self.batch else 0) + len(self.untimed)
+    unit: float = UNKNOWN_UNIT
+    """The seconds in one unit of a single x; 0 if it is no time."""
+    rows: int = 0
+    """The lines that the readings came in."""
+    filtered: int = 0
+    rekeyed: Sequence[tuple[int, Key]] = ()
+    """Series that had no name for what they measure, and now have."""
+    channels: Sequence[tuple[str, str, str | None]] = ()
+    """The name, header and order of dates of each that has shown them."""
+    announced: Sequence[tuple[int, int]] = ()
+    """Series whose alert has changed, with the new one."""
+    forgotten: Sequence[int] = ()
+    """Series to drop. Later ones move up."""
+    settled: float = 0.0
+    """Readings that arrived before this time stop waiting for a nearer partner."""
 
     def packed(self) -> list[Any]:
         """As values that MessagePack can hold. They share the batch's memory."""
@@ -40,7 +56,7 @@ class Step(NamedTuple):
             *map(_pack, (self.batch.y, self.batch.w, self.batch.t, *self.batch.x)),
         ]
         counted = [_raw(self.untimed, "<i4"), _raw(self.bad, "<i4")]
-        return [self.time, self.new_keys, batch, self.by_arrival, *counted, self.messages, self.names]
+        return [self.time, self.new_keys, batch, self.by_arrival, *counted, *self[6:]]
 
     @classmethod
     def unpacked(cls, packed: list[Any]) -> "Step":

@@ -1,24 +1,55 @@
 """Every series' model and counts. Only steps change them, apart from the passing of time in a window."""
 
-from base64 import b64decode, b64encode
+import math
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.models.series import FIELDS, Intake
+from streamfit._kernel.live.intake import Intake, entry_type
+from streamfit._kernel.live.steps import ungate
+from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column
-from streamfit.inference.snapshot import Counts, Event, Recent
+from streamfit.inference.season import season_columns
+from streamfit.inference.snapshot import CLOCK, FORGOTTEN, SPIKE, STEP, Event, Recent
 from streamfit.limits import MAX_EVENTS, MAX_SERIES, MAX_SERIES_NAME
-from streamfit.live.rings import Rings
-from streamfit.live.settings import Settings
-from streamfit.live.step import Key, Step
-from streamfit.models.groups import Groups
-from streamfit.options.provenance import Provenance
+from streamfit.live.catalogue import BLANK, Catalogue
+from streamfit.live.happenings import AFRESH, told
+from streamfit.live.pairing import Pairing
+from streamfit.live.settings import Profile, Settings, matcher
+from streamfit.live.step import UNKNOWN_UNIT, Key, Step
+from streamfit.live.traces import Traces
+from streamfit.time import NANOSECONDS, SECOND, is_time_name, is_unix_time
 
-RUN_OF_OUTLIERS = 5
-RECENT_POINTS, RECENT_OUTLIERS = 256, 32
-ENTRY = np.dtype([(name, "<f8") for name in FIELDS])
+ENTRY = entry_type()
+COUNTS = ("rows", "missing", "bad", "late", "untimed", "outliers", "repeated", "unpaired")
+OPTIONS = ["below", "above", "sigmas", "raw", "span_rows", "span_seconds"]
+MOST_CHANNELS = 4096
+UNIT_NAMES = {size / SECOND: name for name, size in NANOSECONDS.items()}
+_FRESH = np.zeros(1, ENTRY)
+_FRESH[["last", "newest", "previous", "scale"]] = math.nan, math.nan, math.nan, 1
+
+
+class Kind:
+    """What the series with one profile and one sort of x share."""
+
+    def __init__(self, profile: Profile, prototype: Any, is_paired: bool) -> None:
+        self.profile, self.prototype, self.is_paired = profile, prototype, is_paired
+        span, is_timed = profile.span
+        span *= 1 if profile.half_life is None else 3
+        self.options = (
+            -math.inf if profile.below is None else profile.below,
+            math.inf if profile.above is None else profile.above,
+            *(profile.outliers or 0, profile.raw, span * (not is_timed), span * is_timed),
+        )
+        self.fresh = _FRESH.copy()
+        self.fresh[OPTIONS] = self.options
+
+    def model(self) -> Any:
+        model = self.prototype._spawn()
+        ungate(model, not self.profile.raw)
+        return model
 
 
 class Tracker:
@@ -26,180 +57,241 @@ class Tracker:
         self.settings = settings
         self.names: tuple[str, ...] = ()
         """Those of the xs and y; none before the first reading."""
-        self.prototype = settings.model()
-        self.keys: list[Key] = []
-        self.labels: list[str] = []
+        self.catalogue = Catalogue(settings.request.by)
         self.models: list[Any] = []
-        self.codes: dict[Key, int] = {}
+        self.stores: list[bytearray | None] = []
+        """The readings that each series holds back."""
         self.entries = np.zeros(0, ENTRY)
-        self.bad = self.messages = 0
+        self.kinds: list[Kind] = []
+        self.kind_of = np.zeros(0, np.intp)
+        self.bad = self.messages = self.filtered = 0
         """Of the lines that belong to no series."""
+        self.retired = [0] * len(COUNTS)
+        """The counts of forgotten series."""
         self.progress = 0.0
         self.last = -1
         """The series of the last reading."""
+        self.epoch = 0
+        """Changes whenever codes get another meaning."""
         self.strangers = 0
         """Readings in this run that were refused because their series has another kind of x."""
-        self._by_label: dict[str, int] = {}
-        self._runs: dict[int, list[Any]] = {}
+        self.channels: dict[str, tuple[str, str | None]] = {}
+        self.traces = Traces()
+        self.pairing = Pairing(settings.pair_within or 60.0)
+        self.on_commit: Callable[[Step], None] = lambda step: None
+        self._kinds: dict[tuple[Any, ...], int] = {}
+        self._is_reference = matcher([settings.pair] if settings.pair else [])
         self._events: deque[Event] = deque(maxlen=MAX_EVENTS)
-        self._points, self._outliers = Rings(RECENT_POINTS), Rings(RECENT_OUTLIERS)
         if not settings.request.by:
-            self._open(())
+            self.open(BLANK, 0)
 
     @property
     def is_established(self) -> bool:
         """Too much has come for it to have been a banner."""
-        return bool(self.entries["rows"].sum() >= 3)
+        return len(self.models) > 2 or bool(self.entries["rows"].sum() >= 3)
+
+    def y_name(self, key: Key) -> str:
+        return key[-1] or (self.names or self.settings.default_names)[-1]
+
+    def aliases(self, key: Key) -> list[str]:
+        return self.catalogue.aliases(key, self.y_name(key))
 
     def refusal(self, key: Key, opening: int) -> str | None:
         """Why a new series cannot be opened after `opening` others, if it cannot."""
         if sum(map(len, key)) > MAX_SERIES_NAME:
             return f"a series' name is longer than the limit of {MAX_SERIES_NAME:,} characters"
-        if len(self.keys) + opening >= MAX_SERIES:
-            return f"{', '.join(key)} is left out: the limit is {MAX_SERIES:,} series"
+        if len(self.models) + opening >= MAX_SERIES:
+            return f"{', '.join(filter(None, key))} is left out: the limit is {MAX_SERIES:,} series"
         return None
 
+    def commit(self, step: Step) -> None:
+        """For a step that no payload brought."""
+        self.apply(step)
+        self.on_commit(step)
+
     def apply(self, step: Step) -> None:
-        if step.names:
-            self.names, self.prototype = tuple(step.names), self.settings.model(step.names)
-            for code in range(len(self.models)):
-                self._start_afresh(code)
+        if step.unit == UNKNOWN_UNIT and step.batch:
+            step = self._upgraded(step, step.batch)
+        self.names = tuple(step.names) or self.names
+        for code, key in step.rekeyed:
+            self.catalogue.rekey(code, tuple(key))
+            self.epoch += 1
+        for code in range(len(self.models)) if step.names else [code for code, _ in step.rekeyed]:
+            if step.names or not self.models[code]._settled:
+                self.start_afresh(code, step.unit)
         for key in step.new_keys:
-            self._open(key)
+            self.open(key, step.unit)
         self.messages += step.messages
+        self.filtered += step.filtered
         if len(step.bad):
-            known = step.bad[step.bad >= 0] if self.settings.request.by else np.zeros_like(step.bad)
+            is_alone = len(self.models) == 1 and not self.settings.request.by
+            known = np.zeros_like(step.bad) if is_alone else step.bad[step.bad >= 0]
             np.add.at(self.entries["bad"], known, 1)
             self.bad += len(step.bad) - len(known)
         if len(step.untimed):
             np.add.at(self.entries["rows"], step.untimed, 1)
             np.add.at(self.entries["untimed"], step.untimed, 1)
-        if step.batch and step.batch.size:
+        if self.settings.pair and (step.batch or step.settled):
+            self._pair(step)
+        elif step.batch and step.batch.size:
             self._take(step.batch, step)
+        for name, header, date_order in step.channels:
+            self.channels[name] = header, date_order
+            if len(self.channels) > MOST_CHANNELS:
+                del self.channels[next(iter(self.channels))]
+        if step.announced:
+            codes, alerts = zip(*step.announced, strict=True)
+            self.entries["announced"][list(codes)] = alerts
+        if step.forgotten:
+            self._forget(step)
 
-    def counts(self, code: int) -> Counts:
-        rows, bad, untimed, outliers, missing, late = map(int, self.entries[code].item()[:6])
-        model = self.models[code]
-        return Counts(rows, missing + model.missing, bad, late + model.late, untimed, outliers)
+    def counts(self, codes: Any) -> Any:
+        """A row for each of COUNTS."""
+        table = np.array([self.entries[name][codes] for name in COUNTS])
+        models = [self.models[code] for code in codes.tolist()]
+        table[COUNTS.index("missing")] += [model.missing for model in models]
+        table[COUNTS.index("late")] += [getattr(model, "late", 0) for model in models]
+        return table
 
-    def group(self, code: int) -> dict[str, str]:
-        return dict(zip(self.settings.request.by, self.keys[code], strict=True))
+    def tell(self, kind: str, now: float, code: int, message: str, **figures: Any) -> None:
+        group = self.catalogue.group(self.catalogue.keys[code])
+        self._events.append(Event(kind, now, group, message, series=self.catalogue.names[code], **figures))
 
     def take_events(self) -> list[Event]:
         events = list(self._events)
         self._events.clear()
         return events
 
-    def recent(self, label: str) -> Recent | None:
-        code = self._by_label.get(label)
-        return None if code is None else Recent(*self._points.points(code), *self._outliers.points(code))
+    def recent(self, name: str) -> Recent | None:
+        code = self.catalogue.named.get(name)
+        return None if code is None else self.traces.recent(code)
 
-    def to_model(self, **more: Any) -> Any:
-        """As ordinary saved state, which shares the series' models. The rest, and `more`, is beside."""
-        by, entries = self.settings.request.by, self.entries[: len(self.keys)]
-        model = self.models[0] if not by else Groups(self.prototype)
-        for key, member in zip(self.keys if by else (), self.models, strict=False):
-            model[key if len(by) > 1 else key[0]] = member
-        rest = {
-            "rows": int(entries["rows"].sum()),
-            "names": self.names,
-            "entries": b64encode(entries.tobytes()).decode(),
-            "runs": list(self._runs.items()),
-            "feed": [self.bad, self.progress, self.last],
-        }
-        bad = self.bad + int(entries["bad"].sum())
-        model.provenance = Provenance(by, bad, self.messages, other={"watch": rest | more})
-        return model
-
-    def restore(self, model: Any) -> None:
-        saved = model.provenance.other["watch"]
-        self.names = tuple(saved["names"])
-        self.prototype = self.settings.model(self.names)
-        if self.settings.request.by:
-            for key in model:
-                self._open(key if isinstance(key, tuple) else (key,))
-        self.models = list(model.values()) if self.settings.request.by else [model]
-        for member in self.models:
-            member.solving = self.prototype.solving
-        self.entries = np.frombuffer(b64decode(saved["entries"]), ENTRY).copy()
-        self._runs = dict(saved["runs"])
-        self.bad, self.progress, self.last = saved["feed"]
-        self.messages = model.provenance.messages
-
-    def _open(self, key: Key) -> None:
-        code = len(self.keys)
+    def open(self, key: Key, unit: float) -> None:
+        code = self.catalogue.add(key)
         if code == len(self.entries):
             self.entries = np.concatenate([self.entries, np.zeros(code + 1, ENTRY)])
-        label = ", ".join(
-            f'"{text.replace(chr(34), 2 * chr(34))}"' if _needs_quotes(text, key) else text for text in key
-        )
-        self.keys.append(key)
-        self.labels.append(label)
-        self.models.append(self.prototype._spawn())
-        self.codes[key] = self._by_label[label] = code
+            self.kind_of = np.concatenate([self.kind_of, np.zeros(code + 1, np.intp)])
+        self.kind_of[code] = number = self.kind_for(key, unit)
+        self.models.append(self.kinds[number].model())
+        self.stores.append(None)
+        self.table[code] = self.kinds[number].fresh.view("<f8")
+
+    @property
+    def table(self) -> Any:
+        return self.entries.view("<f8").reshape(len(self.entries), -1)
+
+    def kind_for(self, key: Key, unit: float) -> int:
+        settings = self.settings
+        aliases = self.aliases(key) if settings.series or settings.pair else []
+        profile = settings.profile_for(aliases) if aliases else settings.profile(())
+        is_paired = bool(settings.pair) and not any(map(self._is_reference, aliases))
+        likeness = id(profile), self.names, unit, is_paired
+        if likeness not in self._kinds:
+            names = self.names or settings.default_names
+            if is_paired:
+                prototype = profile.model((str(settings.pair), names[-1]))
+            else:
+                prototype = profile.model(names, UNIT_NAMES.get(unit))
+            self._kinds[likeness] = len(self.kinds)
+            self.kinds.append(Kind(profile, prototype, is_paired))
+        return self._kinds[likeness]
+
+    def start_afresh(self, code: int, unit: float) -> None:
+        """Only the counts and the alert as reported stay."""
+        counts, announced = self.counts(np.array([code]))[:, 0], self.entries["announced"][code]
+        self.kind_of[code] = number = self.kind_for(self.catalogue.keys[code], unit)
+        self.models[code], self.stores[code] = self.kinds[number].model(), None
+        self.entries[code] = self.kinds[number].fresh[0]
+        self.entries[[*COUNTS, "announced"]][code] = (*counts, announced)
+
+    def _upgraded(self, step: Step, batch: Batch) -> Step:
+        """From a journal of the first format."""
+        x = batch.x[0]
+        is_time = x.is_time or (not batch.t and self.counts_seconds(step.names, x.values[:1].sum()))
+        keys = [(*key, *BLANK) for key in step.new_keys]
+        return step._replace(new_keys=keys, unit=float(is_time and len(batch.x) == 1))
+
+    def counts_seconds(self, names: Any, x: float) -> bool:
+        """Whether state of the first format, which does not say, has a plain x in seconds."""
+        return bool(is_time_name("".join((names or self.names)[:1])) or is_unix_time(x, x) or self.settings.solving.per)
 
     def _take(self, batch: Batch, step: Step) -> None:
         assert batch.codes is not None
-        intake = Intake(self.prototype, batch, step.time, step.by_arrival, self.progress)
-        table = self.entries.view("<f8").reshape(-1, len(FIELDS))
-        shown = 0
-        while intake.run(self.models, table, self.settings.outliers or 0):
-            row, code = intake.index, int(batch.codes[intake.index])
-            if np.isnan(intake.expected):
-                self._start_afresh(code)
-                continue
-            self._show(self._points, batch, shown, row)
-            self._show(self._outliers, batch, row, row + 1)
-            self._on_outlier(code, batch.take(slice(row, row + 1)), intake.expected, step.time)
-            shown = intake.index = row + 1
-        self._show(self._points, batch, shown, batch.size)
-        self.progress, self.last = intake.progress, intake.last if intake.last >= 0 else self.last
-        self.strangers += intake.strangers
+        kinds = self.kind_of[batch.codes if len(self.models) > 1 and len(self.kinds) > 1 else batch.codes[:1]]
+        for number in np.unique(kinds).tolist() if len(kinds) > 1 else kinds.tolist():
+            rows = batch if len(kinds) == 1 else batch.take(np.flatnonzero(kinds == number))
+            prototype = self.kinds[number].prototype
+            intake = Intake(prototype, suited(rows, prototype, step.unit), step, self.progress)
+            if self.settings.keep_recent:
+                self.traces.reserve(len(self.models))
+                intake.draw_into(*self.traces.arrays)
+            intake.run(self.models, self.stores, self.table)
+            self.progress, self.last = intake.progress, intake.last if intake.last >= 0 else self.last
+            self.strangers += intake.strangers
+            for what, code, x, y, expected in intake.events[-MAX_EVENTS:]:
+                kind, message = told(what, y, expected)
+                self.tell(kind, step.time, code, message, x=x, y=y, expected=math.nan if kind == CLOCK else expected)
+                if self.settings.keep_recent and kind in (SPIKE, STEP):
+                    self.traces.mark(code, x, y if kind == SPIKE else None)
+                elif message.endswith(AFRESH):
+                    self.traces.unmark(code)
 
-    def _show(self, rings: Rings, batch: Batch, start: int, stop: int) -> None:
+    def _pair(self, step: Step) -> None:
+        pairing, batch = self.pairing, step.batch
+        is_paired = np.array([kind.is_paired for kind in self.kinds])[self.kind_of[: len(self.models)]]
+        if batch and batch.size:
+            assert batch.codes is not None
+            x = batch.x[0]
+            times = x.values / SECOND if x.is_time else x.values * step.unit
+            weights = batch.w.values if batch.w else np.ones(batch.size)
+            columns = batch.codes, times, batch.y.values, weights
+            for code, t, y, w in zip(*(column.tolist() for column in columns), strict=True):
+                if is_paired[code] and math.isfinite(t + y + w):
+                    pairing.ask(code, (t, y, w, step.time))
+                elif is_paired[code]:
+                    self.entries["rows"][code] += 1
+                    self.entries["missing"][code] += 1
+                elif math.isfinite(t + y):
+                    pairing.offer(code, t, y)
+            self._take(batch.take(~is_paired[batch.codes]), step)
+        references, keys, found = np.flatnonzero(~is_paired).tolist(), self.catalogue.keys, []
+        for code in list(pairing.waiting):
+            alike = [one for one in references if keys[one][-1] == keys[code][-1]]
+            partners = references if len(references) == 1 and not self.catalogue.fields[code] else alike
+            for (t, y, w, _), x in pairing.resolve(code, partners[0] if partners else None, step.settled):
+                if x == x:
+                    found.append((code, x, y, w, t * SECOND))
+                else:
+                    entry = self.entries[code]
+                    entry["rows"], entry["unpaired"], entry["last"] = entry["rows"] + 1, entry["unpaired"] + 1, y
+        if found:
+            codes, xs, ys, ws, ts = np.array(found).T.copy()
+            rows = Batch([Column(xs)], Column(ys), Column(ws), Column(ts, None, True), codes.astype(np.int32))
+            self._take(rows, step._replace(unit=0.0, by_arrival=step.by_arrival or not step.batch))
+            reached = self.entries["t"][: len(self.models)][is_paired]
+            pairing.prune(reached[reached != 0].min(initial=math.inf) - 3600)
+
+    def _forget(self, step: Step) -> None:
+        for code in step.forgotten:
+            self.tell(FORGOTTEN, step.time, code, "it has been silent for longer than --forget-after")
+        gone = self.counts(np.array(step.forgotten)).sum(axis=1)
+        self.retired = [int(sum(counts)) for counts in zip(self.retired, gone, strict=True)]
+        kept = np.setdiff1d(np.arange(len(self.models)), step.forgotten).tolist()
+        places = {old: new for new, old in enumerate(kept)}
+        self.catalogue = self.catalogue.only(kept)
+        self.models, self.stores = [self.models[c] for c in kept], [self.stores[c] for c in kept]
+        self.entries, self.kind_of = self.entries[kept], self.kind_of[kept]
+        self.last, self.epoch = places.get(self.last, -1), self.epoch + 1
+        self.pairing.restore(self.pairing.saved(places))
         if self.settings.keep_recent:
-            rings.add(batch.take(slice(start, stop)), len(self.keys))
-
-    def _on_outlier(self, code: int, row: Batch, expected: float, now: float) -> None:
-        entry = self.entries[code]
-        x, y = float(entry["x"]), float(row.y.values[0])
-        run = self._runs[code] = self._runs[code] if entry["run"] else []
-        run.append([_cell(column) for column in (row.x[0], row.y, row.w, row.t)])
-        entry["outliers"] += 1
-        entry["run"] = len(run) % RUN_OF_OUTLIERS
-        message = f"{y:.6g} where {expected:.6g} was expected"
-        self._events.append(Event("outlier", now, self.group(code), message, x, y, expected))
-        if len(run) == RUN_OF_OUTLIERS:
-            self._start_afresh(code)
-            del self._runs[code]
-            xs, ys, weights, times = map(_column, zip(*run, strict=True))
-            self.models[code].add(Batch([xs], ys, weights, times), skip_bad=True)
-            entry["began"] = ys.values[0]
-            message = f"from {expected:.6g} to {y:.6g}; the fit starts afresh"
-            self._events.append(Event("level change", now, self.group(code), message, x, y, expected))
-
-    def _start_afresh(self, code: int) -> None:
-        entry, model = self.entries[code], self.models[code]
-        entry["missing"] += model.missing
-        entry["late"] += model.late
-        self.models[code] = self.prototype._spawn()
+            self.traces.keep_only(kept)
 
 
-def _needs_quotes(text: str, key: Key) -> bool:
-    """No two keys may get the same label."""
-    return len(key) > 1 and ("," in text or '"' in text)
-
-
-def _cell(column: Column | None) -> Any:
-    return column and [
-        float(column.values[0]),
-        0.0 if column.low is None else float(column.low[0]),
-        column.is_time,
-    ]
-
-
-def _column(cells: Any) -> Any:
-    if cells[0] is None:
-        return None
-    values, low, is_time = zip(*cells, strict=True)
-    return Column(np.array(values), np.array(low), is_time[0])
+def suited(batch: Batch, prototype: Any, unit: float) -> Batch:
+    """With the season's columns and the times that this model needs."""
+    x, spec = batch.x[0], prototype.spec
+    if len(spec.names) > len(batch.x):
+        batch = batch._replace(x=[x, *season_columns(spec.names[1:], x, unit or 1)])
+    if spec.timed and not (batch.t or x.is_time) and (len(batch.x) > 1 or unit not in (0, 1)):
+        batch = batch._replace(t=as_column(x, UNIT_NAMES.get(unit, "s")))
+    return batch

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypedDict
 
 from streamfit.errors import UsageError
 from streamfit.options.base import Options, Path, as_given, declared, option, require, texts, whole
+from streamfit.options.modelling import seasons
 from streamfit.time import SECOND, Span, parse_span
 
 
@@ -71,7 +72,7 @@ class SeriesOptions(Limits, Forgetting):
     heading = "Series"
 
     season: tuple[str, ...] = option(
-        (), texts, "Take out a cycle: day, week, year or a duration. Repeat for several.", "PERIOD"
+        (), seasons, "Take out a cycle: day, week, year or a duration. Repeat for several.", "PERIOD"
     )
     raw: bool = option(False, bool, "Fit every reading: judge no steps, spikes or clock faults.")
     outliers: float | None = option(

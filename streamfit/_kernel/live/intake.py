@@ -12,7 +12,6 @@ from cython.cimports.libc.math import fabs
 from cython.cimports.libc.string import memset
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, exact, over, pair, scaled
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, MISSING, REFUSED, Rows
-from cython.cimports.streamfit._kernel.arithmetic.record_layout import MAX_WIDTH
 from cython.cimports.streamfit._kernel.live.clocks import REPLAYING, Clocks
 from cython.cimports.streamfit._kernel.live.entry import (
     Entries,
@@ -58,6 +57,7 @@ class Intake(Clocks):
     holder: Model
     batch: object
     rows: Rows
+    spare: bytearray
     by_arrival: bint
     unit: double
     has_time: bint
@@ -71,6 +71,7 @@ class Intake(Clocks):
         self.now, self.by_arrival, self.unit, self.progress = step.time, step.by_arrival, step.unit, progress
         self.has_time = batch.t is not None or self.unit != 0
         self.width, self.events, self.last = self.rows.inputs + 2, [], -1
+        self.spare = bytearray(self.width * cython.sizeof(Pair))
 
     def draw_into(self, points: Any, drawn: Any) -> None:
         self.points, self.drawn, self.draws = points, drawn, True
@@ -168,7 +169,7 @@ class Intake(Clocks):
     @cython.cfunc
     def take(self, index: Py_ssize_t, t: double) -> bint:
         """Any row. Says whether it is a reading of its series."""
-        reading = cython.declare(Pair[MAX_WIDTH + 2])
+        reading: Pairs = cython.cast(Pairs, cython.cast(cython.p_char, self.spare))
         rows: Rows = self.rows
         e: Entries = self.e
         verdict = rows.load(index)

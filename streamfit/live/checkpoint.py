@@ -1,0 +1,220 @@
+"""A tracker as ordinary saved state, and back, with as much of its history as the new options can keep."""
+
+import math
+import zlib
+from base64 import b64decode, b64encode
+from typing import Any
+
+import numpy as np
+
+from streamfit._kernel.live.steps import ungate
+from streamfit.batch import Batch, Column
+from streamfit.live.catalogue import BLANK, Catalogue
+from streamfit.live.tracker import ENTRY, OPTIONS, Kind, Tracker, suited
+from streamfit.models.forgetting import Window
+from streamfit.models.groups import Groups
+from streamfit.models.state import dumps, loads
+from streamfit.options.provenance import Provenance
+
+_FIRST_FIELDS = "rows bad untimed outliers missing late last_seen pause began x t progress by_arrival scale run"
+
+
+def _text(data: bytes) -> str:
+    return b64encode(zlib.compress(data, 1)).decode()
+
+
+def _data(text: str) -> bytes:
+    return zlib.decompress(b64decode(text))
+
+
+def to_model(tracker: Tracker, **more: Any) -> Any:
+    """It shares the series' models. The rest, and `more`, is beside them.
+
+    A `Groups` has one kind of model, so series that forget otherwise than the first are among the rest.
+    """
+    catalogue, count = tracker.catalogue, len(tracker.models)
+    entries = tracker.entries[:count]
+    sorts: dict[tuple[Any, Any], list[int]] = {}
+    for number in dict.fromkeys(tracker.kind_of[:count].tolist()):
+        prototype = tracker.kinds[number].prototype
+        codes = np.flatnonzero(tracker.kind_of[:count] == number).tolist()
+        sorts.setdefault((type(prototype), prototype.spec), []).extend(codes)
+    main, *others = sorts.values() or [[]]
+
+    has_tags, has_fields = any(key[-3] for key in catalogue.keys), any(catalogue.fields)
+    by = (*catalogue.by, *["tags"] * has_tags, *["field"] * has_fields)
+    width = len(catalogue.by) + has_tags
+    if by or not count:
+        labels = [(*catalogue.keys[c][:width], *[catalogue.fields[c]] * has_fields) for c in main]
+        model = _groups(tracker, main, labels if len(by) > 1 else [label[0] for label in labels])
+    else:
+        model = tracker.models[0]
+    is_held = (entries["held"] > 0) | (entries["waiting"] > 0) | (entries["opening"] > 0)
+    held = [code for code in np.flatnonzero(is_held).tolist() if tracker.stores[code]]
+    rest = {
+        "rows": int(entries["rows"].sum()),
+        "names": tracker.names,
+        "keys": catalogue.keys,
+        "fields": catalogue.fields,
+        "main": main,
+        "others": [(codes, _text(dumps(_groups(tracker, codes, codes)))) for codes in others],
+        "columns": ENTRY.descr,
+        "entries": _text(tracker.table[:count].T.tobytes() if count else b""),
+        "held": [(code, len(tracker.stores[code] or b"")) for code in held],
+        "stores": _text(b"".join(tracker.stores[code] or b"" for code in held)),
+        "feed": [tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired],
+        "channels": tracker.channels,
+        "pairing": tracker.pairing.saved(),
+        "traces": tracker.traces.saved(count),
+        "settings": tracker.settings.portable(),
+    }
+    bad = tracker.bad + int(entries["bad"].sum())
+    hint = f"{count - len(main):,} series with other options are not among these; `streamfit show` has them."
+    model.provenance = Provenance(
+        by=by, bad=bad, messages=tracker.messages, hints=(hint,) * bool(others), other={"watch": rest | more}
+    )
+    return model
+
+
+def _groups(tracker: Tracker, codes: list[int], keys: list[Any]) -> Groups:
+    number = tracker.kind_of[codes[0]] if codes else tracker.kind_for((*tracker.catalogue.by, *BLANK), 0)
+    groups = Groups(tracker.kinds[number].prototype)
+    groups._members = {key: tracker.models[code] for key, code in zip(keys, codes, strict=True)}
+    return groups
+
+
+def restore(tracker: Tracker, model: Any) -> int:
+    """Gives the number of series whose history the tracker's options cannot take over."""
+    saved = model.provenance.other["watch"]
+    tracker.names, tracker.messages = tuple(saved["names"]), model.provenance.messages
+    members = list(model.values()) if isinstance(model, Groups) else [model]
+    tracker.catalogue = Catalogue(tracker.catalogue.by)
+    if "keys" in saved:
+        _restore_series(tracker, saved, members)
+    else:
+        _restore_first_format(tracker, saved, model, members)
+    entries, fills = tracker.entries, _fill_values(tracker, saved["options"])
+    tracker.kind_of = np.array(
+        [tracker.kind_for(*one) for one in zip(tracker.catalogue.keys, entries["unit"].tolist(), strict=True)],
+        np.intp,
+    )
+    lost = 0
+    for code, number in enumerate(tracker.kind_of.tolist()):
+        lost += not _take_over(tracker, code, tracker.kinds[number], fills)
+    limits = entries[["below", "above"]].copy()
+    entries[OPTIONS] = np.array([kind.options for kind in tracker.kinds], entries[OPTIONS].dtype)[tracker.kind_of]
+    judge_sides(entries, limits != entries[["below", "above"]])
+    return lost
+
+
+def judge_sides(entries: Any, which: Any) -> None:
+    """For limits that are new: by the last two readings."""
+    both = entries["newest"], entries["previous"]
+    side = 1.0 * (np.minimum(*both) > entries["above"]) - (np.maximum(*both) < entries["below"])
+    entries["side"][which], entries["run"][which] = side[which], 0
+
+
+def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any]) -> None:
+    tracker.catalogue.restore(list(map(tuple, saved["keys"])), saved["fields"])
+    count = len(tracker.catalogue)
+    models = dict(zip(saved["main"], members, strict=True))
+    for codes, text in saved["others"]:
+        models.update(zip(codes, loads(_data(text)).values(), strict=True))
+    tracker.models, tracker.stores = [models[code] for code in range(count)], [None] * count
+    kind = np.dtype([(name, form, *map(tuple, shape)) for name, form, *shape in saved["columns"]])
+    table = np.frombuffer(_data(saved["entries"])).reshape(kind.itemsize // 8, count).T.copy()
+    old, tracker.entries = table.ravel().view(kind), np.zeros(count, ENTRY)
+    for name in set(kind.names or ()).intersection(ENTRY.names or ()):
+        tracker.entries[name] = old[name]
+    stores, start = _data(saved["stores"]), 0
+    for code, size in saved["held"]:
+        tracker.stores[code], start = bytearray(stores[start : start + size]), start + size
+    tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired = saved["feed"]
+    tracker.channels = {name: (header, order) for name, (header, order) in saved["channels"].items()}
+    tracker.pairing.restore(saved["pairing"])
+    if tracker.settings.keep_recent:
+        tracker.traces.restore(saved["traces"])
+
+
+def _restore_first_format(tracker: Tracker, saved: dict[str, Any], model: Any, members: list[Any]) -> None:
+    take_models(tracker, model, members)
+    old = np.frombuffer(b64decode(saved["entries"]), [(name, "<f8") for name in _FIRST_FIELDS.split()])
+    for name in set(_FIRST_FIELDS.split()) - {"began", "run"}:
+        tracker.entries[name] = old[name]
+    tracker.entries["arrivals"] = 2 * (old["pause"] > 0)
+    tracker.bad, tracker.progress, tracker.last = saved["feed"]
+
+
+def take_models(tracker: Tracker, model: Any, members: list[Any]) -> None:
+    """Makes series of models that come with nothing else. Their lines stand in for the last readings."""
+    keys = [key if isinstance(key, tuple) else (key,) for key in model] if isinstance(model, Groups) else [()]
+    tracker.catalogue.restore([(*map(str, key), *BLANK) for key in keys], [""] * len(keys))
+    tracker.models, tracker.stores = members, [None] * len(keys)
+    tracker.entries = np.zeros(len(keys), ENTRY)
+    tracker.entries[["last", "newest", "previous", "scale"]] = math.nan, math.nan, math.nan, 1
+    tracker.entries[["below", "above"]] = math.nan, math.nan
+    for entry, member in zip(tracker.entries, members, strict=True):
+        if not member.n:
+            continue
+        fit = member.fit()
+        first, last = fit.ranges[0]
+        is_time = fit.design.clock == 0 or tracker.counts_seconds((), last)
+        unit = fit.design.unit if is_time and (fit.has_slope or member.times == (True,)) else 0
+        entry[["opening", "unit", "rows", "x", "t", "first"]] = -1, unit, fit.n, last, last * unit, first * unit
+        if fit.status != "ok" or not fit.has_slope:
+            continue
+        y = float(fit.predict(Column(np.array([last * (1e9 if member.times[0] else 1)]), None, member.times[0]))[0])
+        entry[["newest", "previous"]] = y, y
+        if isinstance(member, Window):
+            ys = member._rows(2)[:, -1, 0]
+            entry[["last", "newest", "previous"]] = ys[-1], ys[-1], ys[0]
+        entry["gap"] = (last - first) * unit / (fit.n - 1)
+
+
+def _fill_values(tracker: Tracker, options: dict[str, str]) -> list[float]:
+    """Those that are new in this run."""
+    fills = []
+    for text in set(tracker.settings.request.missing).difference(options.get("--missing", "").split(", ")):
+        try:
+            fills.append(float(text))
+        except ValueError:
+            continue
+    return fills
+
+
+def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> bool:
+    """Gives a restored series a model of its kind. False if that costs it its history."""
+    old, new, entry = tracker.models[code], kind.model(), tracker.entries[code]
+    was, wanted = old.spec, new.spec
+    has_same_columns = was.names[1:] == wanted.names[1:]
+    if not has_same_columns:  # the readings that it holds have another width
+        tracker.stores[code] = None
+        entry["late"] += entry["held"] + entry["waiting"]
+        entry[["opening", "held", "waiting"]] = -1 if old.n else 0, 0, 0
+    is_alike = has_same_columns and (type(old), was.span, was.timed) == (type(new), wanted.span, wanted.timed)
+    if is_alike and not (fills and isinstance(old, Window)):
+        old.solving = new.solving
+        ungate(old, not kind.profile.raw)
+        return True
+    has_rows = isinstance(old, Window) and (was.timed or not wanted.timed or entry["unit"])
+    if has_rows and old.n:
+        rows = old._rows()
+        kept = rows[~np.isin(rows[:, -1, 0], fills)].transpose(1, 2, 0).copy()
+        width = len(was.names) if has_same_columns else 1
+        x = [Column(*kept[2 + j], old.times[j]) for j in range(width)]
+        t = Column(*kept[0], True) if was.timed else None
+        new.add(suited(Batch(x, Column(*kept[-1]), Column(kept[1, 0]), t), new, entry["unit"]), True)
+        entry["missing"] += len(rows) - kept.shape[2]
+    elif old.n and has_same_columns and not isinstance(new, Window):
+        new = _reweighed(old, new, entry) or new
+    entry["missing"] += old.missing - new.missing
+    entry["late"] += getattr(old, "late", 0) - getattr(new, "late", 0)
+    if entry["opening"] > 0 or was.timed != wanted.timed:
+        entry["late"] += entry["held"] + entry["waiting"]
+        entry[["opening", "held", "waiting"]] = -1 if new.n else 0, 0, 0
+    tracker.models[code] = new
+    return bool(new.n or not old.n)
+
+
+def _reweighed(old: Any, new: Any, entry: Any) -> Any:
+    return None
