@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.batch import Column, Floats
+from streamfit.inference.forecast import BEYOND as BEYOND
+from streamfit.inference.forecast import OK as OK
 from streamfit.inference.forecast import PAST, Forecast
+from streamfit.inference.forecast import SOON as SOON
 from streamfit.options.watching import Limits
 from streamfit.time import SECOND
 
 if TYPE_CHECKING:
     from streamfit.inference.fit import Fit
 
-OK, WARMING_UP, STALE = "ok", "warming up", "stale"
-SOON, BEYOND = "soon", "past"
-"""With OK, the values of an alert."""
+WARMING_UP, STALE, SLOW = "warming up", "stale", "slower than its window"
 SPIKE, STEP, CLOCK, ALERT, GAP, FORGOTTEN = "outlier", "level change", "clock", "alert", "gap", "forgotten"
 """The kinds of event."""
 
@@ -83,6 +84,10 @@ class Series:
     """How often the fit has started afresh, for a step or a clock."""
     note: str = ""
     """What to know before trusting the line, such as that it rests on few readings."""
+    unit: float = 1.0
+    """Where x is a time: the seconds in one unit of `now`, of a forecast's x, and of the fit's ranges."""
+    held: int = 0
+    """Readings that wait for the next ones to show what they are."""
 
     @property
     def remaining(self) -> float:
@@ -106,7 +111,7 @@ class Series:
     def to_dict(self) -> dict[str, Any]:
         record = self.fit.to_dict()
         record.update(vars(self.counts), bad=self.fit.bad, group=self.group, status=self.status, per=self.per)
-        record.update(name=self.name, y=self.y, field=self.field or None, steps=self.steps)
+        record.update(name=self.name, y=self.y, field=self.field or None, steps=self.steps, held=self.held)
         record.update(alert=self.alert, cause=self.cause, note=self.note or None)
         record.update(
             _strict(
@@ -181,9 +186,8 @@ class Snapshot:
 
     def column(self, name: str) -> NDArray[Any]:
         """One of `COLUMNS` for every series, without making an object of each. Texts are objects."""
-        columns = getattr(self.series, "columns", None)
-        if columns is not None:
-            return np.asarray(columns[name])
+        if column := getattr(self.series, "column", None):
+            return np.asarray(column(name))
         read = attrgetter(f"counts.{name}" if name == "rows" else name)
         return np.array(list(map(read, self.series)), COLUMNS[name])
 

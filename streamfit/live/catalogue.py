@@ -6,6 +6,7 @@ from streamfit.live.step import Key
 
 BLANK = ("", "", "")
 """The end of the key of a series that its group alone identifies."""
+_HEAD = re.compile(r"((?:[^, \\]|\\.)*)((?:[^ \\]|\\.)*)")
 _TAG = re.compile(r"((?:[^,=\\]|\\.)+)=((?:[^,\\]|\\.)*)")
 
 
@@ -16,6 +17,18 @@ def unescaped(text: str) -> str:
 def tags_of(text: str) -> dict[str, str]:
     """Line protocol's, as in `host=a,path=/`."""
     return {unescaped(name): unescaped(value) for name, value in _TAG.findall(text)}
+
+
+def head_of(line: bytes) -> tuple[str, str]:
+    """The tags of a line of line protocol, in order of their names, and its measurement."""
+    head = _HEAD.match(line.decode(errors="replace").lstrip())
+    assert head
+    return ",".join(sorted(tag[0] for tag in _TAG.finditer(head[2]))), unescaped(head[1])
+
+
+def group_of(by: tuple[str, ...], key: Key) -> dict[str, str]:
+    values = dict(zip(by, key, strict=False))
+    return values | tags_of(key[-3]) | values if key[-3] else values
 
 
 class Catalogue:
@@ -37,15 +50,11 @@ class Catalogue:
         """The series of the key's group."""
         return self._groups.get(key[:-2], [])
 
-    def group(self, key: Key) -> dict[str, str]:
-        values = dict(zip(self.by, key, strict=False))
-        return tags_of(key[-3]) | values if key[-3] else values
-
     def aliases(self, key: Key, y: str) -> list[str]:
         """What a series can be matched by, whichever others its group has. `y` stands in for no field."""
         label, (measurement, field) = self._label(key), key[-2:]
         ends = [field or y, *([measurement, f"{measurement}.{field or y}"] if measurement else [])]
-        return [label, *(f"{start}/{end}" for end in ends for start in {label, label or "-"}), *ends]
+        return [label, *(f"{label}/{end}" for end in ends), *ends]
 
     def add(self, key: Key) -> int:
         self.keys.append(key)

@@ -54,6 +54,7 @@ def to_model(tracker: Tracker, **more: Any) -> Any:
     rest = {
         "rows": int(entries["rows"].sum()),
         "names": tracker.names,
+        "by": catalogue.by,
         "keys": catalogue.keys,
         "fields": catalogue.fields,
         "main": main,
@@ -93,7 +94,19 @@ def restore(tracker: Tracker, model: Any) -> int:
         _restore_series(tracker, saved, members)
     else:
         _restore_first_format(tracker, saved, model, members)
-    entries, fills = tracker.entries, _fill_values(tracker, saved["options"])
+    return _dress(tracker, _fill_values(tracker, saved["options"]))
+
+
+def adopt(tracker: Tracker, model: Any) -> None:
+    """For state that no watch made."""
+    spec = (model.prototype if isinstance(model, Groups) else model).spec
+    tracker.names, tracker.catalogue = (*tracker.settings.request.x, spec.target), Catalogue(tracker.catalogue.by)
+    _take_models(tracker, model, list(model.values()) if isinstance(model, Groups) else [model])
+    _dress(tracker, [])
+
+
+def _dress(tracker: Tracker, fills: list[float]) -> int:
+    entries = tracker.entries
     tracker.kind_of = np.array(
         [tracker.kind_for(*one) for one in zip(tracker.catalogue.keys, entries["unit"].tolist(), strict=True)],
         np.intp,
@@ -101,13 +114,15 @@ def restore(tracker: Tracker, model: Any) -> int:
     lost = 0
     for code, number in enumerate(tracker.kind_of.tolist()):
         lost += not _take_over(tracker, code, tracker.kinds[number], fills)
-    limits = entries[["below", "above"]].copy()
-    entries[OPTIONS] = np.array([kind.options for kind in tracker.kinds], entries[OPTIONS].dtype)[tracker.kind_of]
-    judge_sides(entries, limits != entries[["below", "above"]])
+    below, above = entries["below"].copy(), entries["above"].copy()
+    options = np.array([kind.options for kind in tracker.kinds]).reshape(-1, len(OPTIONS))[tracker.kind_of]
+    for name, values in zip(OPTIONS, options.T, strict=True):
+        entries[name] = values
+    _judge_sides(entries, (below != entries["below"]) | (above != entries["above"]))
     return lost
 
 
-def judge_sides(entries: Any, which: Any) -> None:
+def _judge_sides(entries: Any, which: Any) -> None:
     """For limits that are new: by the last two readings."""
     both = entries["newest"], entries["previous"]
     side = 1.0 * (np.minimum(*both) > entries["above"]) - (np.maximum(*both) < entries["below"])
@@ -137,7 +152,7 @@ def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any])
 
 
 def _restore_first_format(tracker: Tracker, saved: dict[str, Any], model: Any, members: list[Any]) -> None:
-    take_models(tracker, model, members)
+    _take_models(tracker, model, members)
     old = np.frombuffer(b64decode(saved["entries"]), [(name, "<f8") for name in _FIRST_FIELDS.split()])
     for name in set(_FIRST_FIELDS.split()) - {"began", "run"}:
         tracker.entries[name] = old[name]
@@ -145,7 +160,7 @@ def _restore_first_format(tracker: Tracker, saved: dict[str, Any], model: Any, m
     tracker.bad, tracker.progress, tracker.last = saved["feed"]
 
 
-def take_models(tracker: Tracker, model: Any, members: list[Any]) -> None:
+def _take_models(tracker: Tracker, model: Any, members: list[Any]) -> None:
     """Makes series of models that come with nothing else. Their lines stand in for the last readings."""
     keys = [key if isinstance(key, tuple) else (key,) for key in model] if isinstance(model, Groups) else [()]
     tracker.catalogue.restore([(*map(str, key), *BLANK) for key in keys], [""] * len(keys))

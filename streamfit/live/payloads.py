@@ -1,35 +1,39 @@
 """From the lines of one turn to steps. All lines of one shape are decoded together, whoever sent them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streamfit._kernel.text.keyed_columns import lay_out_records
 from streamfit.arrays import as_column
-from streamfit.batch import Batch
-from streamfit.limits import MAX_SERIES, MAX_UNITLESS_TIME
+from streamfit.batch import Batch, Column
+from streamfit.limits import MAX_UNITLESS_TIME
 from streamfit.live.newcomers import Newcomers
 from streamfit.live.readers import Block, PayloadReader, Places
+from streamfit.live.routing import EXCLUDED, REFUSED, Router
 from streamfit.live.settings import Settings
-from streamfit.live.step import NO_CODES, Codes, Key, Step
+from streamfit.live.shapes import Payload
+from streamfit.live.step import NO_CODES, Codes, Step
 from streamfit.live.tracker import Tracker
 from streamfit.sources.live.hub import Channel, Piece
-from streamfit.time import too_large_for_seconds
+from streamfit.time import SECOND, too_large_for_seconds
 
-MOST_REFUSED_KEYS = 10_000
 MOST_CHANGES = 4
 """Of shape, by one channel in one turn."""
+_ARRAY = re.compile(rb"(?m)^[ \t]*\[\s*\{.*\}\s*\][ \t\r]*$")
+_TERMINATED = re.compile(rb"(?m)^\0*([^\0\n]+)\0*\r?$")
 
 
 class Payloads:
     def __init__(self, settings: Settings, tracker: Tracker, warn: Callable[[str], None]) -> None:
         self._settings, self._tracker, self._warn = settings, tracker, warn
         self.newcomers = Newcomers(settings, tracker, warn)
-        self._labels: dict[Key, int] = {}
-        self._last_label = 0
+        self._router = Router(settings, tracker, warn)
         self._now = 0.0
         self._wanted: int | None = None
-        self._new_keys: dict[Key, int] = {}
 
     def steps(
         self, pieces: list[Piece], rejected: list[tuple[Channel, str]], now: float, wanted: int | None
@@ -39,12 +43,15 @@ class Payloads:
         for channel, reason in rejected:
             self._warn(f"{channel.name}: {reason}")
         if rejected:
-            yield Step(now, bad=np.array([self._own_series(channel) for channel, _ in rejected], np.int32))
+            yield Step(now, bad=np.array([self._router.own_series(channel) for channel, _ in rejected], np.int32))
+        pieces = [(p[0], _unwrapped(p[1]), p[2]) if 0 in p[1] or 91 in p[1] else p for p in pieces]
         for changes in range(MOST_CHANGES + 1):
             sorted_pieces: dict[PayloadReader, list[Piece]] = {}
             for piece in pieces:
                 if piece[0].reader is None:
                     piece = self.newcomers.admit(piece)
+                elif piece[0].trial and piece[0].reader.shape.doubted:
+                    self.newcomers.settle_doubt(piece)
                 if piece[1]:
                     sorted_pieces.setdefault(piece[0].reader, []).append(piece)
             if skipped := self.newcomers.take_skipped(now):
@@ -67,41 +74,48 @@ class Payloads:
                 self._set_aside(block, pieces, ends, again)
             batch, bad = block.batch, self._count_bad(block, pieces, ends)
         if batch is None or not batch.size:
-            return Step(self._now, bad=bad, messages=block.messages)
+            return Step(self._now, bad=bad, messages=block.messages, filtered=block.filtered)
 
-        on_trial = any(channel.trial for channel, _, _ in pieces)
-        needs_senders = has_backlog or any(reader.shape.by) or on_trial
+        shape, router = reader.shape, self._router
+        on_trial = any(channel.trial or channel.failures for channel, _, _ in pieces)
+        needs_senders = (has_backlog and (shape.by_arrival or shape.dialect)) or any(shape.by) or on_trial
         senders = ends.searchsorted(block.places, "right") if needs_senders else NO_CODES
         if on_trial:
-            for (channel, _, _), rows in zip(pieces, np.bincount(senders).tolist(), strict=False):
-                channel.trial = max(0, channel.trial - rows)
-        if self._wanted is not None and batch.size > self._wanted:
-            batch, senders = batch.take(slice(self._wanted)), senders[: self._wanted]
-        self._new_keys = {}
+            for (channel, _, _), count in zip(pieces, np.bincount(senders).tolist(), strict=False):
+                channel.trial = max(0, channel.trial - count)
+                channel.failures *= bool(channel.trial or not count or len(block.bad_places))
+        names = self.newcomers.take_names(reader)
+        router.begin(reader, may_replace=bool(names and self._tracker.names))
+        owners = router.owners(reader, block, pieces, senders)
+        lines, batch, rows, fields = _readings(batch, shape, self._wanted)
+        if rows is not None:
+            block.messages += 0 if lines == self._wanted else len(owners) - lines
+            owners, senders = owners[rows], senders[rows] if needs_senders else senders
+        codes = router.codes(reader, owners, fields)
+        router.end(reader)
         if len(batch.x) > 1 and self._settings.is_timed and not (batch.t or batch.x[0].is_time):
             # Of several, a model does not take the first for the time unless told.
             batch = batch._replace(t=as_column(batch.x[0], "s"))
-        codes = self._series(reader, batch, pieces, senders)
-        batch = batch._replace(codes=codes)
+        is_old = np.array(list(map(itemgetter(2), pieces)))[senders] if has_backlog and needs_senders else None
+        batch = _stamped(batch, shape, self._now, is_old)._replace(codes=codes)
 
-        by_arrival = reader.shape.by_arrival
-        unfit = self._unfit(batch, pieces[0][0])
-        untimed = NO_CODES
+        untimed, filtered = NO_CODES, block.filtered
+        unfit = self._unfit(batch, shape, pieces[0][0])
         if unfit is not None:
-            bad = np.concatenate([bad, codes[unfit]])
-            batch, senders, codes = (
-                batch.take(~unfit),
-                senders[~unfit] if needs_senders else senders,
-                codes[~unfit],
-            )
-        if by_arrival and has_backlog:
-            is_old = np.array(list(map(itemgetter(2), pieces)))[senders]
+            left_out = np.count_nonzero(codes == EXCLUDED)
+            bad = np.concatenate([bad, np.maximum(codes[unfit & (codes != EXCLUDED)], REFUSED)])
+            batch, codes, is_old = batch.take(~unfit), codes[~unfit], None if is_old is None else is_old[~unfit]
+            filtered += int(left_out)
+            lines = len(codes) if fields is None or rows is None else len(np.unique(rows[~unfit]))
+        if shape.by_arrival and is_old is not None:
             batch, untimed = batch.take(~is_old), codes[is_old]
-        names = self.newcomers.take_names(reader)
-        step = Step(self._now, list(self._new_keys), batch, by_arrival, untimed, bad, block.messages, names)
         if self._wanted is not None:
-            self._wanted -= step.rows
-        return step
+            self._wanted -= lines
+        rekeyed = [(code, key) for key, code in router.rekeyed.items()]
+        return Step(
+            self._now, list(router.new_keys), batch, shape.by_arrival, untimed, bad, block.messages, names,
+            shape.unit, lines, filtered, rekeyed,
+        )  # fmt: skip
 
     def _set_aside(self, block: Block, pieces: list[Piece], ends: Places, again: list[Piece]) -> None:
         senders, firsts = np.unique(ends.searchsorted(block.bad_places, "right"), return_index=True)
@@ -118,77 +132,21 @@ class Payloads:
                     (places < place) | ~np.isin(ends.searchsorted(places, "right"), [sender, *later])
                     for places in (block.places, block.bad_places)
                 )
-                block.batch, block.places = block.batch and block.batch.take(rows), block.places[rows]
+                block.keep(rows)
                 block.bad_places = block.bad_places[bad]
 
     def _count_bad(self, block: Block, pieces: list[Piece], ends: Places) -> Codes:
         senders, which = np.unique(ends.searchsorted(block.bad_places, "right"), return_inverse=True)
         if len(senders):
             self._warn(f"{pieces[senders[0]][0].name}: bad line: {block.reason}")
-        return np.array([self._own_series(pieces[sender][0]) for sender in senders], np.int32)[which]
+        return np.array([self._router.own_series(pieces[sender][0]) for sender in senders], np.int32)[which]
 
-    def _own_series(self, channel: Channel) -> int:
-        """The series of all that a channel sends; -1 if that depends on the line, or there is none yet."""
-        by = channel.reader.shape.by if channel.reader else (None,)
-        return self._tracker.codes.get(_key(by, channel, ()), -1) if all(by) else -1
-
-    def _series(
-        self, reader: PayloadReader, batch: Batch, pieces: list[Piece], senders: Places | Codes
-    ) -> Codes:
-        """The series of each row, or -1 past the limits."""
-        by = reader.shape.by
-        if not by:
-            return np.zeros(batch.size, np.int32)
-        if not any(by):
-            assert batch.codes is not None
-            if fresh := reader.keys[len(reader.series) : batch.codes.max() + 1]:
-                known = [self._code(reader, _key(by, pieces[0][0], key)) for key in fresh]
-                reader.series = np.append(reader.series, np.array(known, np.int32))
-            codes: Codes = reader.series[batch.codes]
-        else:
-            labels = [channel.label or self._label(channel) for channel, _, _ in pieces]
-            pairs = np.array(labels)[senders] << 32
-            if batch.codes is not None:
-                pairs |= batch.codes
-            distinct, firsts, which = np.unique(pairs, return_index=True, return_inverse=True)
-            found = list(map(reader.series_of_pair.get, distinct.tolist()))
-            if None in found:
-                for place in firsts.argsort().tolist():
-                    if found[place] is None:
-                        pair, channel = int(distinct[place]), pieces[senders[firsts[place]]][0]
-                        cells = () if batch.codes is None else reader.keys[pair & 0xFFFFFFFF]
-                        found[place] = reader.series_of_pair[pair] = self._code(
-                            reader, _key(by, channel, cells)
-                        )
-            codes = np.array(found, np.int32)[which]
-        if reader.refused > MOST_REFUSED_KEYS:
-            reader.restart()
-        return codes
-
-    def _label(self, channel: Channel) -> int:
-        """A number for the channel's topic and peer, from 1."""
-        if len(self._labels) > MAX_SERIES:
-            self._labels.clear()
-        self._last_label += 1
-        channel.label = self._labels.setdefault((channel.topic, channel.peer), self._last_label)
-        return channel.label
-
-    def _code(self, reader: PayloadReader, key: Key) -> int:
-        code = self._tracker.codes.get(key, self._new_keys.get(key))
-        if code is not None:
-            return code
-        if refusal := self._tracker.refusal(key, len(self._new_keys)):
-            self._warn(refusal)
-            reader.refused += 1 + sum(map(len, key)) // 100
-            return -1
-        return self._new_keys.setdefault(key, len(self._tracker.keys) + len(self._new_keys))
-
-    def _unfit(self, batch: Batch, channel: Channel) -> np.ndarray | None:
+    def _unfit(self, batch: Batch, shape: Payload, channel: Channel) -> NDArray[np.bool_] | None:
         """The rows that their series cannot take, if there are any."""
         assert batch.codes is not None
-        x = batch.x[0]
+        x, settings = batch.x[0], self._settings
         unfit = batch.codes < 0
-        if self._settings.needs_seconds and not (x.is_time or batch.t):
+        if (settings.is_timed or settings.needs_time_as_x) and shape.unit == 1 and not (x.is_time or batch.t):
             unitless = (np.abs(x.values) > MAX_UNITLESS_TIME) & np.isfinite(x.values)
             if unitless.any():
                 self._warn(f"{channel.name}: {too_large_for_seconds(x.values[unitless][0])}")
@@ -196,6 +154,43 @@ class Payloads:
         return unfit if unfit.any() else None
 
 
-def _key(by: Sequence[str | None], channel: Channel, cells: object) -> Key:
-    rest = iter(cells if isinstance(cells, tuple) else (cells,))
-    return tuple(getattr(channel, name) if name else next(rest) for name in by)
+def _unwrapped(data: bytes) -> bytes:
+    """A JSON array of records is a line for each, and the NUL that ends a C string is no part of a line."""
+
+    def laid_out(array: re.Match[bytes]) -> bytes:
+        text = bytearray(array[0])
+        return bytes(text) if lay_out_records(text) else array[0]
+
+    return _TERMINATED.sub(rb"\1", data) if 0 in data else _ARRAY.sub(laid_out, data)
+
+
+def _readings(batch: Batch, shape: Payload, most: int | None) -> tuple[int, Batch, Places | None, Places | None]:
+    """A row for each value. Gives the number of lines used, those rows, and the line and field of each.
+
+    The last two are None where they are plain. A record that lacks a field is no reading of that field.
+    """
+    is_sparse = shape.dialect == "influx" or (shape.is_open and len(shape.fields) > 1)
+    if not (batch.more_y or is_sparse):
+        is_cut = most is not None and batch.size > most
+        return (most or 0, batch.take(slice(most)), np.arange(most or 0), None) if is_cut else (batch.size, batch, None, None)
+    values = np.stack([y.values for y in batch.ys], axis=1)
+    has_value = ~np.isnan(values) if is_sparse else np.ones(values.shape, bool)
+    used = np.flatnonzero(has_value.any(axis=1))[:most]
+    rows, fields = np.nonzero(has_value[: used[-1] + 1 if len(used) else 0])
+    low = None
+    if any(y.low is not None for y in batch.ys):
+        low = np.stack([np.zeros(batch.size) if y.low is None else y.low for y in batch.ys], axis=1)[rows, fields]
+    taken = batch._replace(more_y=()).take(rows)
+    return len(used), taken._replace(y=Column(values[rows, fields], low)), rows, fields
+
+
+def _stamped(batch: Batch, shape: Payload, now: float, is_old: NDArray[np.bool_] | None) -> Batch:
+    """Among records with a date, one that comes without has the time of its arrival."""
+    x = batch.x[0]
+    if not (shape.dialect and shape.x_is_guessed and shape.is_dated):
+        return batch
+    lacking = np.isnan(x.values) if is_old is None else np.isnan(x.values) & ~is_old
+    if not lacking.any():
+        return batch
+    values = np.where(lacking, now * (SECOND if x.is_time else 1 / shape.unit), x.values)
+    return batch._replace(x=[Column(values, None if x.low is None else np.where(lacking, 0, x.low), x.is_time)])

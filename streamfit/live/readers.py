@@ -1,22 +1,30 @@
 """A decoder for each shape of payload, shared by all channels of that shape."""
 
 import re
-from collections.abc import Hashable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamfit._kernel.live.outlines import outlines
 from streamfit.batch import Batch, Column
 from streamfit.errors import StreamfitError
 from streamfit.formats.prepare import prepare
 from streamfit.formats.text.keyed import fields_of
-from streamfit.live.settings import Settings
-from streamfit.live.shapes import Payload, detect_shape
+from streamfit.live.settings import ARRIVAL, Settings
+from streamfit.live.shapes import MOST_FIELDS, Payload, detect_shape, is_status_topic
+from streamfit.live.step import Key
+from streamfit.time import SECOND
 from streamfit.sources.live.hub import Channel
 
 MOST_REMEMBERED = 2048
+UNSEEN = -3
+DECODED_BYTES = 1 << 25
+"""A decoder of named fields sets aside room for all its input in each column."""
 Places = NDArray[np.int64]
 _DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _NO_PLACES: Places = np.empty(0, np.int64)
@@ -33,7 +41,15 @@ class Block:
         self.bad_places: Places = _NO_PLACES
         self.reason = ""
         """Why the first bad line is."""
-        self.messages = 0
+        self.messages = self.filtered = 0
+        self.heads: NDArray[np.uint64] | None = None
+        """For line protocol, a digest of each line's measurement and tags."""
+
+    def line(self, row: int) -> bytes:
+        return self.data[self.places[row] : self.data.index(b"\n", self.places[row])]
+
+    def keep(self, rows: NDArray[np.bool_] | slice) -> None:
+        self.batch, self.places, self.rows = self.batch and self.batch.take(rows), self.places[rows], self.rows[rows]
 
     @cached_property
     def line_starts(self) -> Places:
@@ -45,34 +61,82 @@ class Block:
 
 
 class PayloadReader:
-    def __init__(self, shape: Payload) -> None:
-        self.shape = shape
+    def __init__(self, shape: Payload, redetect: Callable[[bytes], Payload], sample: bytes) -> None:
+        self.shape, self._redetect = shape, redetect
+        self.first_lines = sample if shape.doubted else b""
+        self._outlines: set[int] = set()
+        self._sample, self._known = b"", set[str]()
+        if shape.is_open:
+            self._learn(sample, outlines(sample, shape.dialect or "", True)[0])
         self.restart()
 
     def restart(self) -> None:
         """Forgets the keys met so far."""
         self._decoder = self.shape.layout.decoder(at_start=False, live=True)
         self.keys: Sequence[Hashable] = self._decoder.keys
-        self.series: NDArray[np.int32] = np.empty(0, np.int32)
-        """The series of each of `keys`, as far as known. Filled in by the caller, as is the next."""
-        self.series_of_pair: dict[int, int] = {}
+        self.owners: list[Key] = []
+        """This and the next are filled in by the router."""
+        self.owner_of_mark: dict[int, int] = {}
         self.refused = 0
+        self.forget_series(-1)
+
+    def forget_series(self, epoch: int) -> None:
+        self.series, self.epoch = np.empty((0, len(self.shape.fields)), np.int32), epoch
+
+    def series_table(self) -> NDArray[np.int32]:
+        """The series of each owner and field, as far as known."""
+        if len(self.series) < len(self.owners):
+            more = np.full((len(self.owners) * 5 // 4 - len(self.series), self.series.shape[1]), UNSEEN, np.int32)
+            self.series = np.concatenate([self.series, more])
+        return self.series
+
+    def _learn(self, data: bytes, digests: NDArray[np.uint64]) -> bool:
+        """Adds to the sample the lines that have a new field. True if there are any."""
+        distinct, firsts = np.unique(digests, return_index=True)
+        if self._outlines.issuperset(distinct.tolist()) or len(self._known) > 2 * MOST_FIELDS:
+            return False
+        if len(self._outlines) > 16 * MOST_REMEMBERED:
+            self._outlines.clear()
+        lines, size = data.split(b"\n"), len(self._sample)
+        for first in np.sort(firsts).tolist():
+            if int(digests[first]) not in self._outlines:
+                fields = fields_of(lines[first], self.shape.dialect or "")
+                names = {name for name, texts in fields.items() if any(map(str.isdigit, texts[0]))}
+                if fields:
+                    self._outlines.add(int(digests[first]))
+                if not names <= self._known and len(self._known) <= 2 * MOST_FIELDS:
+                    self._known |= names
+                    self._sample += lines[first] + b"\n"
+        return len(self._sample) > size
 
     def decode(self, data: bytes, now: float) -> Block:
-        decoder, block, choice = self._decoder, Block(data), self.shape.layout.choice
-        arrival = now if self.shape.by_arrival else None
+        block, dialect = Block(data), self.shape.dialect
+        if dialect == "influx" or self.shape.is_open:
+            digests, heads = outlines(data, dialect or "", self.shape.is_open)
+            block.heads = heads if dialect == "influx" else None
+            if self.shape.is_open and self._learn(data, digests):
+                with suppress(StreamfitError):
+                    self.shape = self._redetect(self._sample)
+                    self.restart()
+        decoder, choice = self._decoder, self.shape.layout.choice
         before = decoder.tally
         batches, rows = [], []
-        for decoded in decoder.feed(data):
-            assert decoded.lines is not None
-            if len(decoded.lines):
-                batches.append(_joined([prepare(decoded, choice, arrival)]))  # the decoder reuses its memory
-                rows.append(decoded.lines - (before.lines + 1))
+        size = DECODED_BYTES // len(self.shape.fields)
+        for start in range(0, len(data), size):
+            for decoded in decoder.feed(data[start : start + size]):
+                assert decoded.lines is not None
+                if len(decoded.lines):
+                    batch = prepare(decoded, choice, now if self.shape.clock == ARRIVAL else None)
+                    if self.shape.x_names[0] == ARRIVAL:
+                        batch = batch._replace(x=[Column(np.full(batch.size, now * SECOND), None, True), *batch.x[1:]])
+                    batches.append(_joined([batch]))  # the decoder reuses its memory
+                    rows.append(decoded.lines - (before.lines + 1))
         if batches:
             block.batch = batches[0] if len(batches) == 1 else _joined(batches)
             block.rows = rows[0] if len(rows) == 1 else np.concatenate(rows)
         after = decoder.tally
         block.messages = after.messages + after.totals - before.messages - before.totals
+        block.filtered = after.filtered - before.filtered
         lines, block.reason = decoder.take_rejected()
         if lines:
             block.bad_places = block.line_starts[np.array(lines) - (before.lines + 1)]
@@ -95,6 +159,7 @@ def _joined(batches: list[Batch]) -> Batch:
         column(w),
         column(t),
         None if codes[0] is None else np.concatenate(codes),
+        more_y=list(map(column, zip(*(batch.more_y for batch in batches), strict=True))),
     )
 
 
@@ -107,13 +172,13 @@ class Readers:
         self._by_look: dict[Hashable, PayloadReader] = {}
         self._failures: dict[Hashable, StreamfitError] = {}
 
-    def find(self, channel: Channel, header: bytes, lines: bytes) -> tuple[PayloadReader, int]:
+    def find(self, channel: Channel, header: bytes, lines: bytes, is_fresh: bool = False) -> tuple[PayloadReader, int]:
         """The reader for `lines`, and where in them the readings begin."""
-        for start in (0, lines.find(b"\n") + 1):
+        for start in (0, lines.find(b"\n") + 1) * (not is_fresh):
             reader = self._by_look.get(_look(channel, header, lines, start))
             if reader and _has_same_fields(reader.shape, lines[start : lines.find(b"\n", start)]):
                 return reader, start
-        attempt = (bool(channel.topic), channel.date_order, header, lines) if len(lines) < 1024 else None
+        attempt = (_sort_of(channel), channel.date_order, header, lines) if len(lines) < 1024 else None
         if attempt in self._failures:
             raise self._failures[attempt].with_traceback(None)
         for table in (self._by_shape, self._by_look, self._failures):
@@ -121,22 +186,29 @@ class Readers:
                 table.clear()
         try:
             shape = detect_shape(header, lines, channel, self._settings)
-            reader = self._by_shape.get(shape) or self._by_shape.setdefault(shape, PayloadReader(shape))
+            reader = None if shape.doubted else self._by_shape.get(shape)
+            if reader is None or reader.shape != shape:
+                redetect = partial(detect_shape, b"", channel=copy(channel), settings=self._settings)
+                reader = self._by_shape[shape] = PayloadReader(shape, redetect, lines)
         except StreamfitError as error:
             if attempt:
                 self._failures[attempt] = error
             raise
         start = 0 if shape.dialect else max(0, shape.layout.start - len(header))
         # The order of day and month rests on the digits, which a look leaves out.
-        if self._settings.request.date_order or not shape.layout.date_order:
+        if (self._settings.request.date_order or not shape.layout.date_order) and not shape.doubted:
             self._by_look[_look(channel, header, lines, start)] = reader
         return reader, start
+
+
+def _sort_of(channel: Channel) -> Hashable:
+    return bool(channel.topic), is_status_topic(channel.topic), channel.format, channel.time_unit
 
 
 def _look(channel: Channel, header: bytes, lines: bytes, start: int) -> Hashable:
     first = lines[start : lines.find(b"\n", start)]
     return (
-        bool(channel.topic),
+        _sort_of(channel),
         (header + lines[:start])[-2048:],
         re.sub(rb"-(?=0)", b"", first[:2048].translate(_DIGITS)),
     )
@@ -144,4 +216,4 @@ def _look(channel: Channel, header: bytes, lines: bytes, start: int) -> Hashable
 
 def _has_same_fields(shape: Payload, line: bytes) -> bool:
     """Names such as ch1 and ch2 look alike."""
-    return not shape.dialect or tuple(fields_of(line, shape.dialect)) == shape.layout.names
+    return not shape.dialect or shape.is_open or tuple(fields_of(line, shape.dialect)) == shape.layout.names

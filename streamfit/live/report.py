@@ -1,119 +1,116 @@
-"""Reads the series into a snapshot, a few at a time so that the loop can go on between them."""
+"""Reads the series into a snapshot, some at a time so that the loop can go on between them."""
 
-import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from streamfit.inference.fit import Fit
-from streamfit.inference.forecast import forecast
-from streamfit.inference.linear.least_squares import least_squares
-from streamfit.inference.snapshot import OK, STALE, WARMING_UP, Counts, Event, Series, Snapshot
-from streamfit.limits import MAX_UNITLESS_TIME
-from streamfit.live.tracker import Tracker
-from streamfit.options.provenance import Provenance
-from streamfit.time import is_time_name
+import numpy as np
 
-SERIES_PER_SLICE = 16
-SHORTEST_SILENCE, PAUSES_OF_SILENCE = 60.0, 5
-"""Without a window by duration, a series is stale after this long and this many of its pauses."""
+from streamfit.inference.forecast import ALERTS, OK
+from streamfit.inference.snapshot import ALERT, GAP, SPIKE, Counts, Event, Snapshot
+from streamfit.limits import MAX_EVENTS
+from streamfit.live.standing import SeriesTable, Standing, silence_of
+from streamfit.live.step import Step
+from streamfit.live.tracker import COUNTS, Tracker
+from streamfit.models.record_table import Solved, solve_models
+from streamfit.views.phrases import alert_text
+
+SERIES_PER_SLICE = 2048
 
 
 class Reporter:
     def __init__(self, tracker: Tracker, warn: Callable[[str], None]) -> None:
         self._tracker, self._settings, self._warn = tracker, tracker.settings, warn
         self._gaps: list[Event] = []
-        self._fits: dict[int, tuple[object, Fit]] = {}
+        self._solved: dict[Any, tuple[Any, Solved]] = {}
         self._strangers = 0
-        self._x_is_seconds = False
 
     def note_gap(self, message: str) -> None:
-        self._gaps.append(Event("gap", time.time(), {}, message))
+        self._gaps.append(Event(GAP, time.time(), {}, message))
 
     def build(self, connections: int, final: bool = False) -> Generator[None, None, Snapshot]:
-        tracker, series = self._tracker, []
-        self._x_is_seconds = self._settings.solving.per is not None or is_time_name(
-            "".join(tracker.names[:1])
-        )
-        for code in range(len(tracker.keys)):
-            series.append(self._series(code))
-            if code % SERIES_PER_SLICE == SERIES_PER_SLICE - 1:
+        tracker, standings = self._tracker, []
+        self._let_time_pass(final)
+        known, self._solved = self._solved, {}
+        count = len(tracker.models)
+        for start in range(0, count, SERIES_PER_SLICE):
+            if start:
                 yield
-        events, self._gaps = (*self._gaps, *tracker.take_events()), []
+            now = time.time()
+            for kind, codes in self._alike(np.arange(start, min(count, start + SERIES_PER_SLICE))):
+                solved = self._solve(kind, codes, now, known)
+                standings.append(Standing(tracker, codes, tracker.kinds[kind].profile, solved, now))
+        changes = self._announce(standings)
+        events, self._gaps = (*self._gaps, *tracker.take_events(), *changes), []
         # Rare and weighty events first, since few messages may be let through.
-        for event in sorted(events, key=lambda event: event.kind == "outlier"):
-            self._warn(
-                f"{event.kind}{' in ' * bool(event.group)}{', '.join(event.group.values())}: {event.message}"
-            )
+        for event in sorted(events, key=lambda event: (event.kind == SPIKE, event.kind != ALERT)):
+            self._warn(f"{event.kind}{f' in {event.series}' if event.series else ''}: {event.message}")
         if tracker.strangers > self._strangers:
             self._warn("bad readings: a series cannot have both times and plain numbers as x")
         self._strangers = tracker.strangers
-        totals = Counts(*map(sum, zip(*(vars(one.counts).values() for one in series), strict=True)))
+        counts = np.sum([tracker.retired, *(one.counts.sum(axis=1) for one in standings)], axis=0)
+        totals = Counts(**dict(zip(COUNTS, map(int, counts), strict=True)))
         totals = replace(totals, bad=totals.bad + tracker.bad)
-        return Snapshot(time.time(), series, totals, events, connections, final, tracker.messages)
+        series = SeriesTable(standings)
+        return Snapshot(time.time(), series, totals, events, connections, final, tracker.messages, tracker.filtered)
 
-    def _series(self, code: int) -> Series:
-        tracker, settings, now = self._tracker, self._settings, time.time()
-        model, entry = tracker.models[code], tracker.entries[code]
-        last_seen, pause, began, x, _, progress, by_arrival = entry.item()[6:13]
-        silence = max(0.0, now - last_seen) if last_seen else 0.0
-        span = settings.window_seconds
-        if settings.is_timed and by_arrival:
-            if span or model.pending:
-                model.advance(datetime.fromtimestamp(now, UTC))
-        elif span and model.n and tracker.last not in (code, -1):
-            # Other sensors' time has run on without this one, and their clock is ahead of its own.
-            silence = max(
-                silence, min(tracker.progress - progress, tracker.models[tracker.last].now - model.now)
-            )
-        is_stale = silence >= (span or max(SHORTEST_SILENCE, PAUSES_OF_SILENCE * pause))
-        # The rows before a long silence are out of the window, though no row has yet pushed them out.
-        is_empty = span and (is_stale or (model.pending and pause >= span))
+    def _let_time_pass(self, final: bool) -> None:
+        tracker, now = self._tracker, time.time()
+        settled = now if final else now - tracker.pairing.tolerance - 1
+        if tracker.pairing.oldest_arrival() <= settled:
+            tracker.commit(Step(now, settled=settled))
+        patience = np.array([kind.profile.forget_after or np.inf for kind in tracker.kinds])
+        if np.isfinite(patience).any():
+            count = len(tracker.models)
+            # The time for which nobody listened is no silence of theirs.
+            silence = silence_of(tracker, tracker.entries[:count], now)
+            heard = np.maximum(now - tracker.began, silence_of(tracker, tracker.entries[:count], 0))
+            dead = np.flatnonzero(np.minimum(silence, heard) > patience[tracker.kind_of[:count]]).tolist()
+            if dead:
+                tracker.commit(Step(now, forgotten=dead))
 
-        counts = tracker.counts(code)
-        fit = self._fit(code, model, bool(is_empty), counts)
-        is_ok, is_line = fit.status == OK, fit.is_line
-        is_along_x = settings.is_timed and entry["t"] and abs(entry["t"] - x) <= 1e-9 * abs(x)
-        is_time = is_line and bool(
-            model.times[0] or self._x_is_seconds or is_along_x or 1e9 < x < MAX_UNITLESS_TIME
-        )
-        if not last_seen:
-            x = math.nan
-        elif is_time and not is_stale:
-            x = (model.now if is_along_x and not by_arrival and model.n else x) + silence
+    def _alike(self, codes: Any) -> Iterator[tuple[int, Any]]:
+        """The sets that can be solved together."""
+        models, kinds = self._tracker.models, self._tracker.kind_of[codes].tolist()
+        sorts: dict[Any, list[int]] = {}
+        for code, kind in zip(codes.tolist(), kinds, strict=True):
+            sorts.setdefault((kind, models[code].times, models[code].spec.x_unit), []).append(code)
+        return ((sort[0], np.array(alike)) for sort, alike in sorts.items())
 
-        value = rate = low = high = math.nan
-        outlook = None
-        if is_ok and fit.centre:
-            rate, (low, high) = fit.rate, fit.rate_interval
-            value = fit.centre.y + fit.slope * (x - fit.centre.x)
-            if (limit := settings.above if settings.below is None else settings.below) is not None:
-                outlook = forecast(fit, limit, x, value, began)
-        status = (
-            STALE if is_stale else OK if is_ok else WARMING_UP if fit.n <= len(fit.names) + 1 else fit.status
-        )
-        alert = cause = None
-        if settings.has_limits:
-            cause = "below" if settings.below is not None and value < settings.below else None
-            cause = "above" if settings.above is not None and value > settings.above else cause
-            alert = "past" if cause else OK
-        per = (settings.solving.per or "second") if is_time else None
-        return Series(
-            tracker.labels[code], dict(fit.group), status, fit, rate, low, high, per, is_time, x, value,
-            last_seen or math.nan, outlook, counts, value, alert, cause, settings, fit.target,
-        )  # fmt: skip
-
-    def _fit(self, code: int, model: Any, is_empty: bool, counts: Counts) -> Fit:
+    def _solve(self, kind: int, codes: Any, now: float, known: dict[Any, tuple[Any, Solved]]) -> Solved:
         """Most of many series have not changed since the last report."""
-        bad = counts.bad + self._tracker.bad
-        version = (id(model), counts.rows, model.n, bad, is_empty)
-        known, fit = self._fits.get(code, (None, None))
-        if fit is None or known != version:
-            fit = least_squares(model._spawn() if is_empty else model, model.solving)
-            fit = fit.refitted(
-                group=self._tracker.group(code), provenance=Provenance(bad=bad), missing=counts.missing
-            )
-            self._fits[code] = version, fit
-        return fit
+        tracker, profile = self._tracker, self._tracker.kinds[kind].profile
+        models = list(map(tracker.models.__getitem__, codes.tolist()))
+        moving = np.flatnonzero(tracker.entries["by_arrival"][codes]) if profile.window_seconds else ()
+        moment = datetime.fromtimestamp(now, UTC)
+        for place in moving:
+            models[place].advance(moment)
+        name = int(codes[0]), kind
+        version = tracker.epoch, len(codes), tracker.entries["rows"][codes].sum()
+        if len(moving) or name not in known or known[name][0] != version:
+            solving = profile.solving
+            if not tracker.entries["unit"][codes[0]]:
+                solving = replace(solving, per=None)
+            known[name] = version, solve_models(models, models[0], solving)
+        self._solved[name] = known[name]
+        return known[name][1]
+
+    def _announce(self, standings: list[Standing]) -> list[Event]:
+        """Saves the alerts that have changed. A first "ok" is no event."""
+        now, changed, events = time.time(), [], []
+        for standing in standings:
+            before = standing.noted["announced"].astype(int)
+            rows = np.flatnonzero(standing.alerts != before)
+            changed += zip(standing.codes[rows].tolist(), standing.alerts[rows].tolist(), strict=True)
+            for row in rows[np.maximum(standing.alerts[rows], before[rows]) > ALERTS.index((OK, None))].tolist():
+                if len(events) < MAX_EVENTS and standing.alerts[row]:
+                    one = standing.series(row)
+                    message = f"{one.alert}: {one.y} {alert_text(one)}"
+                    events.append(
+                        Event(ALERT, now, one.group, message, one.now, one.last, series=one.name, alert=one.alert)
+                    )
+        if changed:
+            self._tracker.commit(Step(now, announced=changed))
+        return events

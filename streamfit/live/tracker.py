@@ -1,6 +1,7 @@
 """Every series' model and counts. Only steps change them, apart from the passing of time in a window."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from streamfit.batch import Batch, Column
 from streamfit.inference.season import season_columns
 from streamfit.inference.snapshot import CLOCK, FORGOTTEN, SPIKE, STEP, Event, Recent
 from streamfit.limits import MAX_EVENTS, MAX_SERIES, MAX_SERIES_NAME
-from streamfit.live.catalogue import BLANK, Catalogue
+from streamfit.live.catalogue import BLANK, Catalogue, group_of
 from streamfit.live.happenings import AFRESH, told
 from streamfit.live.pairing import Pairing
 from streamfit.live.settings import Profile, Settings, matcher
@@ -71,6 +72,7 @@ class Tracker:
         self.progress = 0.0
         self.last = -1
         """The series of the last reading."""
+        self.began = time.time()
         self.epoch = 0
         """Changes whenever codes get another meaning."""
         self.strangers = 0
@@ -113,6 +115,7 @@ class Tracker:
         if step.unit == UNKNOWN_UNIT and step.batch:
             step = self._upgraded(step, step.batch)
         self.names = tuple(step.names) or self.names
+        self.epoch += bool(step.names)
         for code, key in step.rekeyed:
             self.catalogue.rekey(code, tuple(key))
             self.epoch += 1
@@ -154,7 +157,7 @@ class Tracker:
         return table
 
     def tell(self, kind: str, now: float, code: int, message: str, **figures: Any) -> None:
-        group = self.catalogue.group(self.catalogue.keys[code])
+        group = group_of(self.catalogue.by, self.catalogue.keys[code])
         self._events.append(Event(kind, now, group, message, series=self.catalogue.names[code], **figures))
 
     def take_events(self) -> list[Event]:
@@ -178,7 +181,7 @@ class Tracker:
 
     @property
     def table(self) -> Any:
-        return self.entries.view("<f8").reshape(len(self.entries), -1)
+        return self.entries.view("<f8").reshape(-1, ENTRY.itemsize // 8)
 
     def kind_for(self, key: Key, unit: float) -> int:
         settings = self.settings

@@ -1,6 +1,6 @@
 """Snapshots on standard output: a live table on a terminal, else lines of text or of JSON."""
 
-import heapq
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from streamfit.inference.forecast import PAST, REACHES
-from streamfit.inference.snapshot import OK, STALE, Series, Snapshot
+from streamfit.inference.forecast import REACHES
+from streamfit.inference.snapshot import BEYOND, OK, SOON, STALE, Series, Snapshot
 from streamfit.terminal import json_line, printable
-from streamfit.views.phrases import counts_text, duration_text, forecast_text, rate_text, short, summary_text
+from streamfit.views.phrases import alert_text, counts_text, duration_text, forecast_text, rate_text, short, summary_text
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -30,19 +30,18 @@ def display(as_json: bool) -> Iterator[Show]:
         yield lambda snapshot: live.update(table(snapshot, *live.console.size), refresh=True)
 
 
+def write(snapshot: Snapshot, as_json: bool) -> None:
+    (_write_json if as_json else _write_text)(snapshot)
+
+
 def _write_json(snapshot: Snapshot) -> None:
-    events: defaultdict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+    events: defaultdict[str | None, list[dict[str, Any]]] = defaultdict(list)
     for event in snapshot.events:
-        events[tuple(event.group.values())].append(event.to_dict())
-    gaps = events.pop((), [])  # what has no group may concern any series
+        events[event.series].append(event.to_dict())
+    shared = {"messages": snapshot.messages, "passed_over": snapshot.messages, "filtered": snapshot.filtered}
+    gaps = events.pop(None, [])  # what names no series may concern any
     for series in snapshot.series:
-        own = events.get(tuple(series.group.values()), [])
-        record = {
-            **series.to_dict(),
-            "messages": snapshot.messages,
-            "time": snapshot.time,
-            "events": gaps + own,
-        }
+        record = series.to_dict() | shared | {"time": snapshot.time, "events": gaps + events.get(series.name, [])}
         sys.stdout.write(json_line(record) + "\n")
     sys.stdout.flush()
 
@@ -51,9 +50,14 @@ def _write_text(snapshot: Snapshot) -> None:
     moment = datetime.fromtimestamp(snapshot.time).isoformat(" ", "seconds")
     for series in snapshot.series:
         parts = [_status(series, snapshot)]
-        if series.fit.status == OK:
-            parts += [f"now {short(series.value, 6)}", rates_text(series), forecast_text(series)]
-        parts.append(counts_text(series.counts))
+        if series.cause:
+            parts.append(_alert(series))
+        if series.status == STALE or series.fit.status != OK:
+            parts.append(f"last {short(series.last, 6)}" * math.isfinite(series.last))
+        else:
+            parts += [f"now {short(series.value, 6)}", rates_text(series)]
+            parts.append("" if series.cause and series.alert == BEYOND else forecast_text(series))
+        parts += [series.note, counts_text(series.counts)]
         print(moment, printable(f"{_name(series)}: {'; '.join(filter(None, parts))}"))
     sys.stdout.flush()
 
@@ -64,8 +68,8 @@ def table(snapshot: Snapshot, width: int, height: int) -> "Table":
     from rich.text import Text
 
     lines_each = 1 if width >= 120 else 2
-    shown = heapq.nsmallest(max(1, (height - 4) // lines_each), snapshot.series, key=lambda s: s.urgency)
-    has_forecast = any(series.forecast for series in shown)
+    shown = [snapshot.series[place] for place in snapshot.by_urgency[: max(1, (height - 4) // lines_each)]]
+    has_forecast = any(series.alert for series in shown)
     summary = [f"{datetime.fromtimestamp(snapshot.time):%H:%M:%S}", summary_text(snapshot)]
     if len(shown) < len(snapshot.series):
         summary.append(f"{len(shown)} of {len(snapshot.series):,} series shown; --json gives all")
@@ -77,22 +81,28 @@ def table(snapshot: Snapshot, width: int, height: int) -> "Table":
     grid.add_column("now", justify="right", no_wrap=True)
     grid.add_column("rate (interval)")
     if has_forecast:
-        grid.add_column("threshold")
+        grid.add_column("limit")
     grid.add_column("rows", justify="right", no_wrap=True)
     for series in shown:
-        outlook = series.forecast.status if series.forecast else ""
-        rate, forecast = printable(rates_text(series)), printable(forecast_text(series))
+        is_heading = series.forecast and series.forecast.status == REACHES
+        style = {BEYOND: "bold red", SOON: "bold yellow"}.get(series.alert or "", "" if is_heading else "dim")
+        rate = printable(rates_text(series))
+        forecast = printable(alert_text(series) if series.cause else forecast_text(series))
         if lines_each == 2:
             rate, forecast = rate.replace(" (", "\n("), forecast.replace(" (", "\n(")
         grid.add_row(
             Text(printable(_name(series)[-60:]), "bold"),
             Text(printable(_status(series, snapshot)), "green" if series.status == OK else "yellow"),
-            short(series.value, 6),
+            short(series.value if series.status == OK else series.last, 6),
             Text(rate),
-            *[Text(forecast, {PAST: "bold red", REACHES: ""}.get(outlook, "dim"))] * has_forecast,
+            *[Text(forecast, style)] * has_forecast,
             f"{series.counts.rows:,}",
         )
     return grid
+
+
+def _alert(series: Series) -> str:
+    return "SOON" if series.alert == SOON else f"PAST: {alert_text(series).removeprefix('is ')}"
 
 
 def _name(series: Series) -> str:
@@ -105,6 +115,6 @@ def _status(series: Series, snapshot: Snapshot) -> str:
 
 
 def rates_text(series: Series) -> str:
-    if len(series.fit.names) == 1:
+    if series.fit.has_slope or len(series.fit.names) == 1:
         return rate_text(series)
     return ", ".join(f"{short(term.estimate)} per {term.name}" for term in series.fit.terms[1:])

@@ -1,6 +1,7 @@
 """A live series in words, the same on the terminal and on the dashboard. Times are on the local clock."""
 
 import math
+import time
 from datetime import datetime
 from typing import NamedTuple
 
@@ -39,11 +40,12 @@ def rate_text(series: Series) -> str:
 
 
 def forecast_text(series: Series) -> str:
-    """As in "reaches 100 Tue 12:04 (09:00 to 15:00)"."""
+    """As in "reaches 100 in 4.3 days (2 to 9), on Tue 12:04"."""
     outlook = series.forecast
     if outlook is None or outlook.status != REACHES:
         return outlook.status if outlook else ""
-    return f"reaches {short(outlook.threshold, 10)} {crossing_of(series, outlook)}"
+    text = f"reaches {short(outlook.threshold, 10)} {crossing_of(series, outlook)}"
+    return f"{text}, {date}" if (date := date_of(series, outlook)) else text
 
 
 def alert_text(series: Series) -> str:
@@ -51,7 +53,7 @@ def alert_text(series: Series) -> str:
     if not series.cause:
         return "is within its limits" if series.alert else ""
     if series.alert == SOON:
-        return forecast_text(series)
+        return forecast_text(series) if series.remaining >= 0 else f"was heading for {short(getattr(series.limits, series.cause), 10)}"
     limit = short(getattr(series.limits, series.cause), 10)
     side = series.cause.removeprefix("rate_")
     if side == series.cause:
@@ -60,24 +62,46 @@ def alert_text(series: Series) -> str:
 
 
 def crossing_of(series: Series, outlook: Forecast) -> Ranged:
-    # Seconds since a device was switched on are a time without a date.
-    if series.is_time and series.now < 10 * 365 * DAY:
-        low, high = (duration_text(max(0.0, x - series.now)) for x in (outlook.low, outlook.high))
-        return Ranged(f"in {duration_text(outlook.remaining)}", f"{low} to {high}")
     if not series.is_time:
         digits = 6 if abs(outlook.x) < 1e4 * outlook.remaining else 12
         x, low, high = (short(x, digits) for x in (outlook.x, outlook.low, outlook.high))
         return Ranged(f"at {series.fit.names[0]} = {x}", f"{low} to {high}")
-    now, with_seconds = series.last_seen, outlook.remaining < 600
-    low, high = (_when(x, outlook.x, now, with_seconds) for x in (outlook.low, outlook.high))
-    return Ranged(_when(outlook.x, now, now, with_seconds, "at "), f"{low} to {high}")
+    unit, length = _unit_for(outlook.remaining)
+    ends = (max(0.0, x - series.now) * series.unit for x in (outlook.low, outlook.high))
+    low, high = (_count_text(seconds, length) for seconds in ends)
+    interval = "" if math.isnan(outlook.low) else f"{low} to {high}" if outlook.high < math.inf else f"{low} or more"
+    return Ranged(f"in {_count_text(outlook.remaining, length)} {unit}", interval)
+
+
+def date_of(series: Series, outlook: Forecast) -> str:
+    """As in "at 12:04" or "on Tue 12:04". Seconds since a device was switched on are a time without a date."""
+    now, x = series.now * series.unit, outlook.x * series.unit
+    if not series.is_time or now < 10 * 365 * DAY or series.unit > 1:
+        return ""
+    try:
+        moment = datetime.fromtimestamp(x)
+    except (OverflowError, ValueError, OSError):
+        return ""
+    clock = f"{moment:%H:%M:%S}" if outlook.remaining < 600 else f"{moment:%H:%M}"
+    if moment.date() == datetime.now().date():
+        return f"at {clock}"
+    if 0 < x - time.time() < 6 * DAY:
+        return f"on {moment:%a} {clock}"
+    return f"on {moment:%Y-%m-%d}" + f" {clock}" * (outlook.remaining < 6 * DAY)
 
 
 def duration_text(seconds: float) -> str:
-    for unit, length in (("years", 365.25 * DAY), ("days", DAY), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{short(seconds / length, 2)} {unit}"
-    return f"{seconds:.0f} s"
+    unit, length = _unit_for(seconds)
+    return f"{_count_text(seconds, length)} {unit}"
+
+
+def _unit_for(seconds: float) -> tuple[str, float]:
+    units = ("years", 365.25 * DAY), ("days", DAY), ("h", 3600), ("min", 60)
+    return next(((unit, length) for unit, length in units if seconds >= 2 * length), ("s", 1))
+
+
+def _count_text(seconds: float, length: float) -> str:
+    return short(seconds / length, 2)
 
 
 def counts_text(counts: Counts) -> str:
@@ -94,13 +118,3 @@ def summary_text(snapshot: Snapshot) -> str:
     return counts_text(snapshot.totals) + others * bool(snapshot.messages)
 
 
-def _when(x: float, reference: float, now: float, with_seconds: bool, today: str = "") -> str:
-    """A time, with as much of its date as is needed to tell it from `reference`."""
-    try:
-        moment, other = datetime.fromtimestamp(x), datetime.fromtimestamp(reference)
-    except (OverflowError, ValueError, OSError):
-        return "far off"
-    clock = f"{moment:%H:%M:%S}" if with_seconds else f"{moment:%H:%M}"
-    if moment.date() == other.date():
-        return today + clock
-    return f"{moment:%a} {clock}" if 0 < x - now < 6 * DAY else f"{moment:%Y-%m-%d} {clock}"

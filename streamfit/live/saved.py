@@ -1,0 +1,109 @@
+"""Reads saved state as a watch would resume it, without taking it over."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from streamfit.errors import StateError
+from streamfit.inference.snapshot import Snapshot
+from streamfit.live import checkpoint
+from streamfit.live.journal import read_records
+from streamfit.live.report import Reporter
+from streamfit.live.settings import Settings
+from streamfit.live.step import Step
+from streamfit.live.tracker import Tracker
+from streamfit.locks import journal_of
+from streamfit.models.forgetting import Decay, Window
+from streamfit.models.groups import Groups
+from streamfit.options.base import require
+from streamfit.options.reading import Reading
+from streamfit.options.watching import Limits
+
+VERSIONS = (1, 2)
+
+
+def records_since(saved: dict[str, Any], bodies: Any, path: str) -> list[Any]:
+    """Those of another generation are in the checkpoint already: a crash came before they were cleared."""
+    if saved["version"] not in VERSIONS:
+        raise StateError(f"{path} was made by another version of streamfit")
+    return [record for record in map(msgspec.msgpack.decode, bodies) if record[0] == saved["generation"]]
+
+
+def replay(tracker: Tracker, records: list[Any]) -> None:
+    for _, _, steps in records:
+        for step in steps:
+            tracker.apply(Step.unpacked(step))
+    tracker.take_events()  # reported when they happened
+
+
+def with_journal(path: str | os.PathLike[str], model: Any) -> Any:
+    """A watch's checkpoint with the readings that were saved after it."""
+    saved = model.provenance.other["watch"]
+    records = records_since(saved, read_records(journal_of(os.fspath(path))), os.fspath(path))
+    if not records:
+        return model
+    tracker = Tracker(_settings(model))
+    checkpoint.restore(tracker, model)
+    replay(tracker, records)
+    kept = {name: saved[name] for name in ("identity", "marks", "options")}
+    for _, marks, _ in records:
+        kept["marks"].update(marks)
+    return checkpoint.to_model(tracker, version=VERSIONS[-1], generation="", **kept)
+
+
+def has_unlike_series(model: Any) -> bool:
+    """Whether it is a watch's state with more series than the model itself can hold."""
+    return bool(model.provenance.other.get("watch", {}).get("others"))
+
+
+def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
+    """Each series of any saved state as of its last reading. `limits` replace those that it was made with."""
+    spec = (model.prototype if isinstance(model, Groups) else model).spec
+    require(spec.degree == 1, "limits need a straight line")
+    require(limits.has_limits or limits.within is None, "--within needs a limit: give --below or --above")
+    tracker = Tracker(_settings(model, limits, **solving))
+    if "watch" in model.provenance.other:
+        checkpoint.restore(tracker, model)
+    else:
+        checkpoint.adopt(tracker, model)
+    last_seen = tracker.entries["last_seen"].copy()
+    tracker.entries["last_seen"], tracker.entries["by_arrival"], tracker.last = 0, 0, -1
+    require(limits.within is None or tracker.entries["unit"].any(), "--within needs a time as x")
+    if limits.has_limits:
+        tracker.entries["announced"] = 0
+    report = Reporter(tracker, lambda _: None).build(0, final=True)
+    try:
+        while True:
+            next(report)
+    except StopIteration as done:
+        snapshot: Snapshot = done.value
+    series = [replace(one, last_seen=seen or one.last_seen) for one, seen in zip(snapshot.series, last_seen, strict=False)]
+    return replace(snapshot, series=series, events=())
+
+
+def _settings(model: Any, limits: Limits | None = None, **solving: Any) -> Settings:
+    prototype = model.prototype if isinstance(model, Groups) else model
+    saved, spec = model.provenance.other.get("watch", {}), prototype.spec
+    design = prototype.fit().design
+    require(not design.factors, "limits need a single x")
+    span = f"{spec.span:.0f}ns" if spec.timed else spec.span
+    options = saved.get("settings") or {
+        "window": span if isinstance(prototype, Window) else None,
+        "half_life": span if isinstance(prototype, Decay) else None,
+        "season": design.seasons,
+        "outliers": saved.get("options", {}).get("--outliers"),
+        "per": prototype.solving.per,
+    }
+    if limits and limits.has_limits:
+        rules = [{k: v for k, v in rule.items() if k not in vars(limits)} for rule in options.get("series", ())]
+        options = options | vars(limits) | {"series": rules}
+    options = options | {"series": [rule | {"forget_after": None} for rule in options.get("series", ())]}
+    by = model.provenance.by
+    if isinstance(model, Groups) and not (by or saved):
+        first = next(iter(model), "")
+        by = tuple(f"key{j + 1}" for j in range(len(first))) if isinstance(first, tuple) else ("key",)
+    request = Reading(x=design.numbers, by=tuple(saved.get("by", by)))
+    chosen = replace(prototype.solving, per=options.get("per")).changed(**solving)
+    return Settings.from_portable(options | {"forget_after": None}, request, chosen)
