@@ -94,7 +94,10 @@ class Tank:
 def steps(tanks, seed, start=None):
     """For each minute, the reading of every tank."""
     rng = random.Random(seed)
-    every, start = [Tank(number, rng) for number in range(tanks)], start or datetime.now(UTC).replace(microsecond=0)
+    every, start = (
+        [Tank(number, rng) for number in range(tanks)],
+        start or datetime.now(UTC).replace(microsecond=0),
+    )
     for minute in count():
         yield [tank.read(start + timedelta(minutes=minute)) for tank in every]
 

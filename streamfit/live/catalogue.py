@@ -99,7 +99,8 @@ class Catalogue:
         if len(values) == 1:
             return values[0]
         return ", ".join(
-            f'"{text.replace(chr(34), 2 * chr(34))}"' if "," in text or '"' in text else text for text in values
+            f'"{text.replace(chr(34), 2 * chr(34))}"' if "," in text or '"' in text else text
+            for text in values
         )
 
     def only(self, codes: list[int]) -> "Catalogue":

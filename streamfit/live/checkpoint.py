@@ -16,7 +16,9 @@ from streamfit.models.groups import Groups
 from streamfit.models.state import dumps, loads
 from streamfit.options.provenance import Provenance
 
-_FIRST_FIELDS = "rows bad untimed outliers missing late last_seen pause began x t progress by_arrival scale run"
+_FIRST_FIELDS = (
+    "rows bad untimed outliers missing late last_seen pause began x t progress by_arrival scale run"
+)
 
 
 def _text(data: bytes) -> str:
@@ -100,7 +102,10 @@ def restore(tracker: Tracker, model: Any) -> int:
 def adopt(tracker: Tracker, model: Any) -> None:
     """For state that no watch made."""
     spec = (model.prototype if isinstance(model, Groups) else model).spec
-    tracker.names, tracker.catalogue = (*tracker.settings.request.x, spec.target), Catalogue(tracker.catalogue.by)
+    tracker.names, tracker.catalogue = (
+        (*tracker.settings.request.x, spec.target),
+        Catalogue(tracker.catalogue.by),
+    )
     _take_models(tracker, model, list(model.values()) if isinstance(model, Groups) else [model])
     _dress(tracker, [])
 
@@ -108,7 +113,10 @@ def adopt(tracker: Tracker, model: Any) -> None:
 def _dress(tracker: Tracker, fills: list[float]) -> int:
     entries = tracker.entries
     tracker.kind_of = np.array(
-        [tracker.kind_for(*one) for one in zip(tracker.catalogue.keys, entries["unit"].tolist(), strict=True)],
+        [
+            tracker.kind_for(*one)
+            for one in zip(tracker.catalogue.keys, entries["unit"].tolist(), strict=True)
+        ],
         np.intp,
     )
     lost = 0
@@ -175,15 +183,22 @@ def _take_models(tracker: Tracker, model: Any, members: list[Any]) -> None:
         first, last = fit.ranges[0]
         is_time = fit.design.clock == 0 or tracker.counts_seconds((), last)
         unit = fit.design.unit if is_time and (fit.has_slope or member.times == (True,)) else 0
-        entry[["opening", "unit", "rows", "x", "t", "first"]] = -1, unit, fit.n, last, last * unit, first * unit
+        _note(entry, opening=-1, unit=unit, rows=fit.n, x=last, t=last * unit, first=first * unit)
         if fit.status != "ok" or not fit.has_slope:
             continue
-        y = float(fit.predict(Column(np.array([last * (1e9 if member.times[0] else 1)]), None, member.times[0]))[0])
-        entry[["newest", "previous"]] = y, y
+        y = float(
+            fit.predict(Column(np.array([last * (1e9 if member.times[0] else 1)]), None, member.times[0]))[0]
+        )
+        _note(entry, newest=y, previous=y)
         if isinstance(member, Window):
             ys = member._rows(2)[:, -1, 0]
-            entry[["last", "newest", "previous"]] = ys[-1], ys[-1], ys[0]
+            _note(entry, last=ys[-1], newest=ys[-1], previous=ys[0])
         entry["gap"] = (last - first) * unit / (fit.n - 1)
+
+
+def _note(entry: Any, **values: float) -> None:
+    for name, value in values.items():
+        entry[name] = value
 
 
 def _fill_values(tracker: Tracker, options: dict[str, str]) -> list[float]:
@@ -205,7 +220,7 @@ def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> b
     if not has_same_columns:  # the readings that it holds have another width
         tracker.stores[code] = None
         entry["late"] += entry["held"] + entry["waiting"]
-        entry[["opening", "held", "waiting"]] = -1 if old.n else 0, 0, 0
+        _note(entry, opening=-bool(old.n), held=0, waiting=0)
     is_alike = has_same_columns and (type(old), was.span, was.timed) == (type(new), wanted.span, wanted.timed)
     if is_alike and not (fills and isinstance(old, Window)):
         old.solving = new.solving
@@ -226,7 +241,7 @@ def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> b
     entry["late"] += getattr(old, "late", 0) - getattr(new, "late", 0)
     if entry["opening"] > 0 or was.timed != wanted.timed:
         entry["late"] += entry["held"] + entry["waiting"]
-        entry[["opening", "held", "waiting"]] = -1 if new.n else 0, 0, 0
+        _note(entry, opening=-bool(new.n), held=0, waiting=0)
     tracker.models[code] = new
     return bool(new.n or not old.n)
 

@@ -20,13 +20,19 @@ class Sample(NamedTuple):
     """Fields that the format marks as text, whatever they spell."""
 
 
-def guess_time(sample: Sample, places: list[int], is_grouped: bool) -> tuple[list[int], tuple[str, str] | None]:
+def guess_time(
+    sample: Sample, places: list[int], is_grouped: bool
+) -> tuple[list[int], tuple[str, str] | None]:
     """The columns that tell the time, if their values behave like one; and a date that has yet to show it."""
     heading, doubted = sample.heading, None
     while True:
         named = [p for p in places if heading.kind(p) == "number" and is_clock_name(heading.names[p])]
         # Beside other numbers, `uptime` and `hours` are readings too. In a table, the first column is no such.
-        named = [p for p in named if re.search("(?i)millis|micros|elapsed", heading.names[p]) or not (sample.dialect or p)]
+        named = [
+            p
+            for p in named
+            if re.search("(?i)millis|micros|elapsed", heading.names[p]) or not (sample.dialect or p)
+        ]
         time = time_among(heading, places) or named[:1]
         if len(time) != 1:
             return time, None if time else doubted
@@ -55,7 +61,9 @@ def _counts_up(name: str, cells: list[str], dialect: str | None, is_grouped: boo
 def pair_x(heading: Heading, free: list[int], y: list[int], has_y: bool) -> list[int]:
     """The first of two delimited columns, unless that is y."""
     pair = sorted({*free, *y})
-    is_pair = not heading.is_keyed and len(pair) == 2 and pair[0] not in y and heading.kind(pair[0]) == "number"
+    is_pair = (
+        not heading.is_keyed and len(pair) == 2 and pair[0] not in y and heading.kind(pair[0]) == "number"
+    )
     return pair[:1] if is_pair and (has_y or heading.kind(pair[1]) != "text") else []
 
 

@@ -1,9 +1,8 @@
 """Gives a channel its reader at the first reading, and another if its lines change for good."""
 
 import re
-from contextlib import suppress
 from collections.abc import Callable, Sequence
-
+from contextlib import suppress
 from weakref import WeakSet
 
 import numpy as np
@@ -123,7 +122,11 @@ class Newcomers:
         """A date that moves on from the first lines to the next is their time."""
         channel, data, _ = piece
         (name, first), dialect = channel.reader.shape.doubted, channel.reader.shape.dialect
-        if dialect and channel.trial and set(fields_of(data[:SAMPLE_BYTES], dialect).get(name, [first])) != {first}:
+        if (
+            dialect
+            and channel.trial
+            and set(fields_of(data[:SAMPLE_BYTES], dialect).get(name, [first])) != {first}
+        ):
             with suppress(StreamfitError):
                 sample = channel.reader.first_lines + data[: data.find(b"\n", SAMPLE_BYTES) + 1 or None]
                 channel.reader, _ = self._readers.find(channel, b"", sample, is_fresh=True)
@@ -143,7 +146,9 @@ class Newcomers:
             return ()
         shape = reader.shape
         # Where each channel has series of its own, it may measure something of its own.
-        is_named = len(shape.fields) == 1 and (self._settings.request.y or (shape.fields[0] and not any(shape.by)))
+        is_named = len(shape.fields) == 1 and (
+            self._settings.request.y or (shape.fields[0] and not any(shape.by))
+        )
         return *shape.x_names, shape.layout.y_name if is_named else "y"
 
     def insist(self) -> None:

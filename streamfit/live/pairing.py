@@ -30,7 +30,10 @@ class Pairing:
 
     def resolve(self, sensor: int, reference: int | None, settled: float) -> Iterator[tuple[Reading, float]]:
         """The readings that need wait no longer, each with its partner's y, or NaN if it has none."""
-        readings, known = self.waiting[sensor], self._references.get(-1 if reference is None else reference, [])
+        readings, known = (
+            self.waiting[sensor],
+            self._references.get(-1 if reference is None else reference, []),
+        )
         latest, done = known[-1][0] if known else -math.inf, 0
         for reading in readings:
             t = reading[0]
@@ -51,9 +54,15 @@ class Pairing:
     def saved(self, codes: dict[int, int] | None = None) -> list[Any]:
         """`codes` are the series that remain, with their new numbers."""
         return [
-            [(codes[code] if codes else code, rows) for code, rows in table.items() if codes is None or code in codes]
+            [
+                (codes[code] if codes else code, rows)
+                for code, rows in table.items()
+                if codes is None or code in codes
+            ]
             for table in (self.waiting, self._references)
         ]
 
     def restore(self, saved: list[Any]) -> None:
-        self.waiting, self._references = ({code: list(map(tuple, rows)) for code, rows in one} for one in saved)
+        self.waiting, self._references = (
+            {code: list(map(tuple, rows)) for code, rows in one} for one in saved
+        )

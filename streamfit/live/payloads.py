@@ -43,7 +43,9 @@ class Payloads:
         for channel, reason in rejected:
             self._warn(f"{channel.name}: {reason}")
         if rejected:
-            yield Step(now, bad=np.array([self._router.own_series(channel) for channel, _ in rejected], np.int32))
+            yield Step(
+                now, bad=np.array([self._router.own_series(channel) for channel, _ in rejected], np.int32)
+            )
         pieces = [(p[0], _unwrapped(p[1]), p[2]) if 0 in p[1] or 91 in p[1] else p for p in pieces]
         for changes in range(MOST_CHANGES + 1):
             sorted_pieces: dict[PayloadReader, list[Piece]] = {}
@@ -96,7 +98,9 @@ class Payloads:
         if len(batch.x) > 1 and self._settings.is_timed and not (batch.t or batch.x[0].is_time):
             # Of several, a model does not take the first for the time unless told.
             batch = batch._replace(t=as_column(batch.x[0], "s"))
-        is_old = np.array(list(map(itemgetter(2), pieces)))[senders] if has_backlog and needs_senders else None
+        is_old = (
+            np.array(list(map(itemgetter(2), pieces)))[senders] if has_backlog and needs_senders else None
+        )
         batch = _stamped(batch, shape, self._now, is_old)._replace(codes=codes)
 
         untimed, filtered = NO_CODES, block.filtered
@@ -104,7 +108,11 @@ class Payloads:
         if unfit is not None:
             left_out = np.count_nonzero(codes == EXCLUDED)
             bad = np.concatenate([bad, np.maximum(codes[unfit & (codes != EXCLUDED)], REFUSED)])
-            batch, codes, is_old = batch.take(~unfit), codes[~unfit], None if is_old is None else is_old[~unfit]
+            batch, codes, is_old = (
+                batch.take(~unfit),
+                codes[~unfit],
+                None if is_old is None else is_old[~unfit],
+            )
             filtered += int(left_out)
             lines = len(codes) if fields is None or rows is None else len(np.unique(rows[~unfit]))
         if shape.by_arrival and is_old is not None:
@@ -164,7 +172,9 @@ def _unwrapped(data: bytes) -> bytes:
     return _TERMINATED.sub(rb"\1", data) if 0 in data else _ARRAY.sub(laid_out, data)
 
 
-def _readings(batch: Batch, shape: Payload, most: int | None) -> tuple[int, Batch, Places | None, Places | None]:
+def _readings(
+    batch: Batch, shape: Payload, most: int | None
+) -> tuple[int, Batch, Places | None, Places | None]:
     """A row for each value. Gives the number of lines used, those rows, and the line and field of each.
 
     The last two are None where they are plain. A record that lacks a field is no reading of that field.
@@ -172,14 +182,20 @@ def _readings(batch: Batch, shape: Payload, most: int | None) -> tuple[int, Batc
     is_sparse = shape.dialect == "influx" or (shape.is_open and len(shape.fields) > 1)
     if not (batch.more_y or is_sparse):
         is_cut = most is not None and batch.size > most
-        return (most or 0, batch.take(slice(most)), np.arange(most or 0), None) if is_cut else (batch.size, batch, None, None)
+        return (
+            (most or 0, batch.take(slice(most)), np.arange(most or 0), None)
+            if is_cut
+            else (batch.size, batch, None, None)
+        )
     values = np.stack([y.values for y in batch.ys], axis=1)
     has_value = ~np.isnan(values) if is_sparse else np.ones(values.shape, bool)
     used = np.flatnonzero(has_value.any(axis=1))[:most]
     rows, fields = np.nonzero(has_value[: used[-1] + 1 if len(used) else 0])
     low = None
     if any(y.low is not None for y in batch.ys):
-        low = np.stack([np.zeros(batch.size) if y.low is None else y.low for y in batch.ys], axis=1)[rows, fields]
+        low = np.stack([np.zeros(batch.size) if y.low is None else y.low for y in batch.ys], axis=1)[
+            rows, fields
+        ]
     taken = batch._replace(more_y=()).take(rows)
     return len(used), taken._replace(y=Column(values[rows, fields], low)), rows, fields
 
@@ -193,4 +209,6 @@ def _stamped(batch: Batch, shape: Payload, now: float, is_old: NDArray[np.bool_]
     if not lacking.any():
         return batch
     values = np.where(lacking, now * (SECOND if x.is_time else 1 / shape.unit), x.values)
-    return batch._replace(x=[Column(values, None if x.low is None else np.where(lacking, 0, x.low), x.is_time)])
+    return batch._replace(
+        x=[Column(values, None if x.low is None else np.where(lacking, 0, x.low), x.is_time)]
+    )

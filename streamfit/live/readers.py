@@ -18,8 +18,8 @@ from streamfit.formats.text.keyed import fields_of
 from streamfit.live.settings import ARRIVAL, Settings
 from streamfit.live.shapes import MOST_FIELDS, Payload, detect_shape, is_status_topic
 from streamfit.live.step import Key
-from streamfit.time import SECOND
 from streamfit.sources.live.hub import Channel
+from streamfit.time import SECOND
 
 MOST_REMEMBERED = 2048
 UNSEEN = -3
@@ -49,7 +49,11 @@ class Block:
         return self.data[self.places[row] : self.data.index(b"\n", self.places[row])]
 
     def keep(self, rows: NDArray[np.bool_] | slice) -> None:
-        self.batch, self.places, self.rows = self.batch and self.batch.take(rows), self.places[rows], self.rows[rows]
+        self.batch, self.places, self.rows = (
+            self.batch and self.batch.take(rows),
+            self.places[rows],
+            self.rows[rows],
+        )
 
     @cached_property
     def line_starts(self) -> Places:
@@ -86,7 +90,9 @@ class PayloadReader:
     def series_table(self) -> NDArray[np.int32]:
         """The series of each owner and field, as far as known."""
         if len(self.series) < len(self.owners):
-            more = np.full((len(self.owners) * 5 // 4 - len(self.series), self.series.shape[1]), UNSEEN, np.int32)
+            more = np.full(
+                (len(self.owners) * 5 // 4 - len(self.series), self.series.shape[1]), UNSEEN, np.int32
+            )
             self.series = np.concatenate([self.series, more])
         return self.series
 
@@ -128,7 +134,9 @@ class PayloadReader:
                 if len(decoded.lines):
                     batch = prepare(decoded, choice, now if self.shape.clock == ARRIVAL else None)
                     if self.shape.x_names[0] == ARRIVAL:
-                        batch = batch._replace(x=[Column(np.full(batch.size, now * SECOND), None, True), *batch.x[1:]])
+                        batch = batch._replace(
+                            x=[Column(np.full(batch.size, now * SECOND), None, True), *batch.x[1:]]
+                        )
                     batches.append(_joined([batch]))  # the decoder reuses its memory
                     rows.append(decoded.lines - (before.lines + 1))
         if batches:
@@ -172,7 +180,9 @@ class Readers:
         self._by_look: dict[Hashable, PayloadReader] = {}
         self._failures: dict[Hashable, StreamfitError] = {}
 
-    def find(self, channel: Channel, header: bytes, lines: bytes, is_fresh: bool = False) -> tuple[PayloadReader, int]:
+    def find(
+        self, channel: Channel, header: bytes, lines: bytes, is_fresh: bool = False
+    ) -> tuple[PayloadReader, int]:
         """The reader for `lines`, and where in them the readings begin."""
         for start in (0, lines.find(b"\n") + 1) * (not is_fresh):
             reader = self._by_look.get(_look(channel, header, lines, start))

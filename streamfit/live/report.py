@@ -54,7 +54,9 @@ class Reporter:
         totals = Counts(**dict(zip(COUNTS, map(int, counts), strict=True)))
         totals = replace(totals, bad=totals.bad + tracker.bad)
         series = SeriesTable(standings)
-        return Snapshot(time.time(), series, totals, events, connections, final, tracker.messages, tracker.filtered)
+        return Snapshot(
+            time.time(), series, totals, events, connections, final, tracker.messages, tracker.filtered
+        )
 
     def _let_time_pass(self, final: bool) -> None:
         tracker, now = self._tracker, time.time()
@@ -104,12 +106,23 @@ class Reporter:
             before = standing.noted["announced"].astype(int)
             rows = np.flatnonzero(standing.alerts != before)
             changed += zip(standing.codes[rows].tolist(), standing.alerts[rows].tolist(), strict=True)
-            for row in rows[np.maximum(standing.alerts[rows], before[rows]) > ALERTS.index((OK, None))].tolist():
+            for row in rows[
+                np.maximum(standing.alerts[rows], before[rows]) > ALERTS.index((OK, None))
+            ].tolist():
                 if len(events) < MAX_EVENTS and standing.alerts[row]:
                     one = standing.series(row)
                     message = f"{one.alert}: {one.y} {alert_text(one)}"
                     events.append(
-                        Event(ALERT, now, one.group, message, one.now, one.last, series=one.name, alert=one.alert)
+                        Event(
+                            ALERT,
+                            now,
+                            one.group,
+                            message,
+                            one.now,
+                            one.last,
+                            series=one.name,
+                            alert=one.alert,
+                        )
                     )
         if changed:
             self._tracker.commit(Step(now, announced=changed))

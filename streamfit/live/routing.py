@@ -38,7 +38,11 @@ class Router:
             reader.forget_series(self._tracker.epoch)
 
     def end(self, reader: PayloadReader) -> None:
-        if reader.refused > MOST_REFUSED_KEYS or reader.series.size > MOST_CELLS or len(reader.keys) > 3 * MAX_SERIES:
+        if (
+            reader.refused > MOST_REFUSED_KEYS
+            or reader.series.size > MOST_CELLS
+            or len(reader.keys) > 3 * MAX_SERIES
+        ):
             reader.restart()
 
     def own_series(self, channel: Channel) -> int:
@@ -47,13 +51,19 @@ class Router:
         members = self._tracker.catalogue.members((*_group(by, channel, ()), *BLANK)) if all(by) else []
         return members[0] if len(members) == 1 else -1
 
-    def owners(self, reader: PayloadReader, block: Block, pieces: list[Piece], senders: Places | Codes) -> Codes:
+    def owners(
+        self, reader: PayloadReader, block: Block, pieces: list[Piece], senders: Places | Codes
+    ) -> Codes:
         """That of each row of the block."""
         by, batch = reader.shape.by, block.batch
         assert batch
         if not any(by) and block.heads is None:
             count = 1 if batch.codes is None else int(batch.codes.max()) + 1
-            fresh = [()] * (count - len(reader.owners)) if batch.codes is None else reader.keys[len(reader.owners) : count]
+            fresh = (
+                [()] * (count - len(reader.owners))
+                if batch.codes is None
+                else reader.keys[len(reader.owners) : count]
+            )
             reader.owners += [(*_group(by, pieces[0][0], cells), "", "") for cells in fresh]
             return np.zeros(batch.size, np.int32) if batch.codes is None else batch.codes
         marks = np.zeros(batch.size, np.uint64)
@@ -121,7 +131,9 @@ class Router:
         members = tracker.catalogue.members(key)
         if key[-2:] == ("", "") and len(members) == 1 and not self.may_replace:
             return members[0]
-        code = tracker.catalogue.codes.get((*key[:-3], *BLANK), members[0] if self.may_replace and members else None)
+        code = tracker.catalogue.codes.get(
+            (*key[:-3], *BLANK), members[0] if self.may_replace and members else None
+        )
         if code is None or code in self.rekeyed.values():
             return None
         is_empty = self.may_replace or not tracker.entries["rows"][code]

@@ -79,7 +79,10 @@ def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
             next(report)
     except StopIteration as done:
         snapshot: Snapshot = done.value
-    series = [replace(one, last_seen=seen or one.last_seen) for one, seen in zip(snapshot.series, last_seen, strict=False)]
+    series = [
+        replace(one, last_seen=seen or one.last_seen)
+        for one, seen in zip(snapshot.series, last_seen, strict=False)
+    ]
     return replace(snapshot, series=series, events=())
 
 
@@ -97,7 +100,9 @@ def _settings(model: Any, limits: Limits | None = None, **solving: Any) -> Setti
         "per": prototype.solving.per,
     }
     if limits and limits.has_limits:
-        rules = [{k: v for k, v in rule.items() if k not in vars(limits)} for rule in options.get("series", ())]
+        rules = [
+            {k: v for k, v in rule.items() if k not in vars(limits)} for rule in options.get("series", ())
+        ]
         options = options | vars(limits) | {"series": rules}
     options = options | {"series": [rule | {"forget_after": None} for rule in options.get("series", ())]}
     by = model.provenance.by

@@ -70,7 +70,9 @@ class Settings(Watching):
         request = self.request
         require(request.format in (None, *LINE_FORMATS), f"a live feed is one of {', '.join(LINE_FORMATS)}")
         for name in ("sheet", "member"):
-            require(getattr(request, name) is None, f"watch reads lines of text, so it has no use for --{name}")
+            require(
+                getattr(request, name) is None, f"watch reads lines of text, so it has no use for --{name}"
+            )
         require(not any(re.match(r"\s*C\s*\(", x) for x in request.x), "watch cannot fit C(): use --by")
         require(ARRIVAL not in request.x[1:], "-x arrival has to be the first x")
         require(len(request.x) <= 1 or not self.pair, "--pair needs a single x, the time")
@@ -94,7 +96,9 @@ class Settings(Watching):
     def _check(self, profile: Profile) -> None:
         is_judged = profile.has_limits or profile.outliers is not None or profile.season
         require(len(self.request.x) <= 1 or not is_judged, "limits, --outliers and --season need a single x")
-        require(not (profile.season and self.pair), "--season needs the time as x, so it cannot go with --pair")
+        require(
+            not (profile.season and self.pair), "--season needs the time as x, so it cannot go with --pair"
+        )
         profile.model(self.default_names).fit()
 
     @property
@@ -104,7 +108,9 @@ class Settings(Watching):
     def profile(self, rules: tuple[int, ...]) -> Profile:
         """That of a series which these of `series` match. Later ones win."""
         if rules not in self._profiles:
-            profile = Profile(**{name: getattr(self, name) for name in declared(Profile)}, solving=self.solving)
+            profile = Profile(
+                **{name: getattr(self, name) for name in declared(Profile)}, solving=self.solving
+            )
             for given in (dict(self.series[place].options) for place in rules):
                 solving = profile.solving.changed(per=given.pop("per", None))
                 profile = replace(profile.overridden(given), solving=solving)
@@ -156,10 +162,15 @@ class Settings(Watching):
     def portable(self) -> dict[str, Any]:
         """What it takes to replay a journal as this run would, and to judge its series."""
         rules = [
-            {"match": rule.match} | {name: self.profile((place,)).portable().get(name) for name, _ in rule.options}
+            {"match": rule.match}
+            | {name: self.profile((place,)).portable().get(name) for name, _ in rule.options}
             for place, rule in enumerate(self.series)
         ]
-        return self.profile(()).portable() | {"series": rules, "pair": self.pair, "pair_within": self.pair_within}
+        return self.profile(()).portable() | {
+            "series": rules,
+            "pair": self.pair,
+            "pair_within": self.pair_within,
+        }
 
     @classmethod
     def from_portable(cls, saved: Mapping[str, Any], request: Reading, solving: Solving) -> "Settings":

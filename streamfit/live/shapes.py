@@ -6,7 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from streamfit.errors import DataError, UsageError
-from streamfit.formats.columns import Heading, OtherRecord, UnknownColumnError, as_asked, find, fold, mentioned, needed
+from streamfit.formats.columns import (
+    Heading,
+    OtherRecord,
+    UnknownColumnError,
+    as_asked,
+    find,
+    fold,
+    mentioned,
+    needed,
+)
 from streamfit.formats.detect.layout import Layout, detect_layout, heading_of
 from streamfit.formats.detect.structure import detect_structure
 from streamfit.formats.text import keyed
@@ -82,7 +91,9 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
     except UnknownColumnError as error:
         raise (OtherRecord(*error.args) if dialect else error) from None
     free = [place for place in range(len(columns.names)) if place not in taken]
-    named = [place for name in request.y if not _is_glob(name, columns.names) for place in _places(name, columns)]
+    named = [
+        place for name in request.y if not _is_glob(name, columns.names) for place in _places(name, columns)
+    ]
     time, doubted = guess_time(sample, [place for place in free if place not in named], bool(request.by))
 
     x, clock = request.x, request.time
@@ -102,7 +113,9 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
     layout = _layout(header, lines, dialect, asked)
     x_names = (ARRIVAL, *layout.x_names[1:]) if wants_arrival or not x else tuple(layout.x_names)
     if not x and not wants_arrival and request.time:  # the time is all there is to be x
-        layout = _layout(header, lines, dialect, replace(asked, x=(request.time,), time_unit=request.time_unit))
+        layout = _layout(
+            header, lines, dialect, replace(asked, x=(request.time,), time_unit=request.time_unit)
+        )
         x_names, clock = tuple(layout.x_names), None
     unit = _unit(layout, x_names, columns, request, settings, is_no_time)
     names = [pick.name for pick in layout.choice.ys]
@@ -154,7 +167,9 @@ def _keyed_sample(lines: bytes, dialect: str) -> Sample:
 def _table_sample(text: bytes, request: Reading) -> Sample:
     table = detect_structure(text, request)
     rows = [row.cells for row in table.rows[:200] if len(row.cells) >= len(table.kinds)]
-    return Sample(heading_of(table), [[row[places[0]] for row in rows] for places in table.places], None, set())
+    return Sample(
+        heading_of(table), [[row[places[0]] for row in rows] for places in table.places], None, set()
+    )
 
 
 def _fields(sample: Sample, request: Reading, free: list[int]) -> tuple[str, ...]:
@@ -162,7 +177,9 @@ def _fields(sample: Sample, request: Reading, free: list[int]) -> tuple[str, ...
     columns = sample.heading
     if not request.y:
         if request.where:  # a column that only selects rows
-            selecting = {p for name in mentioned(Reading(where=request.where)) for p in _places(name, columns)}
+            selecting = {
+                p for name in mentioned(Reading(where=request.where)) for p in _places(name, columns)
+            }
             numbers = numbers_among(sample, free)
             free = [p for p in numbers if p not in selecting or len(set(sample.cells[p])) > 1] or numbers
         return tuple(_called(columns, place) for place in numbers_among(sample, free)[:MOST_FIELDS])
@@ -219,7 +236,9 @@ def _unit(
     elif is_no_time:
         return 0.0
     elif not unit and (is_clock_name(name) or is_unnamed or name == "x"):
-        unit = next((u for u in ("s", "ms", "us", "ns") if is_unix_time(*[size * NANOSECONDS[u] / SECOND] * 2)), None)
+        unit = next(
+            (u for u in ("s", "ms", "us", "ns") if is_unix_time(*[size * NANOSECONDS[u] / SECOND] * 2)), None
+        )
         with suppress(UsageError):
             unit = unit or (settle_unit(name, None, size, size) if is_clock_name(name) else None)
     return NANOSECONDS[unit] / SECOND if unit else 0.0
@@ -227,7 +246,9 @@ def _unit(
 
 def _is_glob(wanted: str, names: Sequence[str]) -> bool:
     """`a * b` is a product, and `a*` a glob."""
-    return wanted not in names and bool(re.search(r"^\*|\*$|\?|\.\*|\*\.|[_\W]\*[_\W](?<! \* )|_\*|\*_", wanted))
+    return wanted not in names and bool(
+        re.search(r"^\*|\*$|\?|\.\*|\*\.|[_\W]\*[_\W](?<! \* )|_\*|\*_", wanted)
+    )
 
 
 def _places(wanted: str, columns: Heading) -> tuple[int, ...]:
@@ -252,7 +273,11 @@ def _size(columns: Heading, wanted: str) -> float:
 def _is_no_time(columns: Heading, wanted: str, request: Reading, settings: Settings) -> bool:
     """Whether an x is plainly something other than the time."""
     places = _places(wanted, columns)
-    if not places or any(columns.kinds[p] == "time" for p in places) or (request.time_unit and not request.time):
+    if (
+        not places
+        or any(columns.kinds[p] == "time" for p in places)
+        or (request.time_unit and not request.time)
+    ):
         return False
     name = columns.names[places[0]]
     is_named_so = is_clock_name(name) or may_be_time_name(name) or "date" in fold(name)

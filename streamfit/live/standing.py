@@ -51,7 +51,9 @@ def silence_of(tracker: Tracker, entries: Any, now: float) -> Any:
         return silence
     latest = tracker.entries[tracker.last]
     behind = np.minimum(tracker.progress - entries["progress"], latest["t"] - entries["t"])
-    has_clock = (entries["unit"] > 0) & (entries["last_seen"] > 0) & (entries["gap"] > 0) & (latest["unit"] > 0)
+    has_clock = (
+        (entries["unit"] > 0) & (entries["last_seen"] > 0) & (entries["gap"] > 0) & (latest["unit"] > 0)
+    )
     return np.maximum(silence, behind * has_clock)
 
 
@@ -110,7 +112,9 @@ class Standing:
         unit = np.where(noted["unit"] > 0, noted["unit"], 1)
         slope = figures.estimates[1] * has_slope
         # Degrees of freedom are rounded for the test of an alert, since each distinct one costs a quantile.
-        dof = np.where(figures.dof > 30, np.floor(2 ** (np.floor(16 * np.log2(figures.dof)) / 16)), figures.dof)
+        dof = np.where(
+            figures.dof > 30, np.floor(2 ** (np.floor(16 * np.log2(figures.dof)) / 16)), figures.dof
+        )
         blur = critical_t(np.nan_to_num(np.round(dof, 1), nan=1), profile.solving.level) * figures.stderrs[1]
         value = figures.centre_y + slope * (self.now - figures.centre_x)
         self.per = np.where(noted["unit"] > 0, SECONDS_PER[profile.solving.per or "second"], 1)
@@ -185,7 +189,9 @@ class Standing:
         return self.solved.fit(row)
 
     def series(self, row: int) -> Series:
-        unit, last, last_seen, steps, held, now, value, rate, alert, outlook, limit, remaining, status = self._rows[row]
+        unit, last, last_seen, steps, held, now, value, rate, alert, outlook, limit, remaining, status = (
+            self._rows[row]
+        )
         key, counts = self.keys[row], Counts(*map(int, self.counts[:, row].tolist()))
         group, y, fit = group_of(self._by, key), key[-1] or self._y, self._fit(row)
         changes: dict[str, Any] = {} if y == fit.target else {"spec": _aimed(fit.subject.spec, y)}

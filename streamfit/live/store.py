@@ -80,9 +80,7 @@ class Store:
             if self._steps is None or is_behind or (self._checkpoint_bytes < SMALL and not is_urgent):
                 self._checkpoint()
             else:
-                self._journal.append(
-                    msgspec.msgpack.encode([self._generation, self._marks, self._steps])
-                )
+                self._journal.append(msgspec.msgpack.encode([self._generation, self._marks, self._steps]))
                 self._forget_unsaved()
         except OSError as error:
             if not self.is_failing:
@@ -151,7 +149,9 @@ class Store:
             return
         if lost := checkpoint.restore(self._tracker, model):
             shutil.copyfile(self._path, copy := f"{self._path}.before")
-            self._warn(f"{lost:,} series start afresh, since their sums do not suit the new options; see {copy}")
+            self._warn(
+                f"{lost:,} series start afresh, since their sums do not suit the new options; see {copy}"
+            )
         self._hub.identity, self._hub.marks = saved["identity"], saved["marks"]
         for _, marks, _ in records:
             self._hub.marks.update(marks)

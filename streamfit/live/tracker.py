@@ -216,7 +216,11 @@ class Tracker:
 
     def counts_seconds(self, names: Any, x: float) -> bool:
         """Whether state of the first format, which does not say, has a plain x in seconds."""
-        return bool(is_time_name("".join((names or self.names)[:1])) or is_unix_time(x, x) or self.settings.solving.per)
+        return bool(
+            is_time_name("".join((names or self.names)[:1]))
+            or is_unix_time(x, x)
+            or self.settings.solving.per
+        )
 
     def _take(self, batch: Batch, step: Step) -> None:
         assert batch.codes is not None
@@ -233,7 +237,9 @@ class Tracker:
             self.strangers += intake.strangers
             for what, code, x, y, expected in intake.events[-MAX_EVENTS:]:
                 kind, message = told(what, y, expected)
-                self.tell(kind, step.time, code, message, x=x, y=y, expected=math.nan if kind == CLOCK else expected)
+                self.tell(
+                    kind, step.time, code, message, x=x, y=y, expected=math.nan if kind == CLOCK else expected
+                )
                 if self.settings.keep_recent and kind in (SPIKE, STEP):
                     self.traces.mark(code, x, y if kind == SPIKE else None)
                 elif message.endswith(AFRESH):
@@ -266,7 +272,11 @@ class Tracker:
                     found.append((code, x, y, w, t * SECOND))
                 else:
                     entry = self.entries[code]
-                    entry["rows"], entry["unpaired"], entry["last"] = entry["rows"] + 1, entry["unpaired"] + 1, y
+                    entry["rows"], entry["unpaired"], entry["last"] = (
+                        entry["rows"] + 1,
+                        entry["unpaired"] + 1,
+                        y,
+                    )
         if found:
             codes, xs, ys, ws, ts = np.array(found).T.copy()
             rows = Batch([Column(xs)], Column(ys), Column(ws), Column(ts, None, True), codes.astype(np.int32))

@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 from streamfit.inference.forecast import REACHES
 from streamfit.inference.snapshot import BEYOND, OK, SOON, STALE, Series, Snapshot
 from streamfit.terminal import json_line, printable
-from streamfit.views.phrases import alert_text, counts_text, duration_text, forecast_text, rate_text, short, summary_text
+from streamfit.views.phrases import (
+    alert_text,
+    counts_text,
+    duration_text,
+    forecast_text,
+    rate_text,
+    short,
+    summary_text,
+)
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -41,7 +49,9 @@ def _write_json(snapshot: Snapshot) -> None:
     shared = {"messages": snapshot.messages, "passed_over": snapshot.messages, "filtered": snapshot.filtered}
     gaps = events.pop(None, [])  # what names no series may concern any
     for series in snapshot.series:
-        record = series.to_dict() | shared | {"time": snapshot.time, "events": gaps + events.get(series.name, [])}
+        record = (
+            series.to_dict() | shared | {"time": snapshot.time, "events": gaps + events.get(series.name, [])}
+        )
         sys.stdout.write(json_line(record) + "\n")
     sys.stdout.flush()
 

@@ -53,7 +53,11 @@ def alert_text(series: Series) -> str:
     if not series.cause:
         return "is within its limits" if series.alert else ""
     if series.alert == SOON:
-        return forecast_text(series) if series.remaining >= 0 else f"was heading for {short(getattr(series.limits, series.cause), 10)}"
+        return (
+            forecast_text(series)
+            if series.remaining >= 0
+            else f"was heading for {short(getattr(series.limits, series.cause), 10)}"
+        )
     limit = short(getattr(series.limits, series.cause), 10)
     side = series.cause.removeprefix("rate_")
     if side == series.cause:
@@ -69,7 +73,9 @@ def crossing_of(series: Series, outlook: Forecast) -> Ranged:
     unit, length = _unit_for(outlook.remaining)
     ends = (max(0.0, x - series.now) * series.unit for x in (outlook.low, outlook.high))
     low, high = (_count_text(seconds, length) for seconds in ends)
-    interval = "" if math.isnan(outlook.low) else f"{low} to {high}" if outlook.high < math.inf else f"{low} or more"
+    interval = (
+        "" if math.isnan(outlook.low) else f"{low} to {high}" if outlook.high < math.inf else f"{low} or more"
+    )
     return Ranged(f"in {_count_text(outlook.remaining, length)} {unit}", interval)
 
 
@@ -116,5 +122,3 @@ def counts_text(counts: Counts) -> str:
 def summary_text(snapshot: Snapshot) -> str:
     others = f", {snapshot.messages:,} other line{'s' * (snapshot.messages > 1)}"
     return counts_text(snapshot.totals) + others * bool(snapshot.messages)
-
-

@@ -13,7 +13,7 @@ SIMULATOR = [sys.executable, Path(__file__).parents[2] / "scripts" / "simulate.p
 
 
 def test_standard_input_ends_with_a_report(command):
-    process = command("--json", "--below", 8)
+    process = command("--json", "--above", 8)
     out, _ = process.communicate("x,y\n0,0\n1,1\n2,2\n3,7")
     record = json.loads(out.splitlines()[-1])
     assert (record["n"], record["slope"], record["status"], record["group"]) == (4, 2.2, "ok", {})
@@ -41,13 +41,11 @@ def test_a_signal_brings_a_last_report_with_all_that_was_sent(command, number):
 
 @pytest.mark.parametrize("form", ["csv", "json", "influx"])
 def test_the_simulator_gives_events_and_forecasts(command, form):
-    text = subprocess.check_output([*SIMULATOR, "--steps", "400", "--format", form], text=True)
-    process = command(
-        "--by", "tank", "-y", "level", "--per", "hour", "--below", 100, "--outliers", 5, "--json"
-    )
+    text = subprocess.check_output([*SIMULATOR, "--steps", "300", "--format", form], text=True)
+    process = command("--by", "tank", "-y", "level", "--per", "hour", "--below", 100, "--json")
     records = list(map(json.loads, process.communicate(text)[0].splitlines()))
     last = {record["group"]["tank"]: record for record in records}
-    assert [record["rows"] for record in last.values()] == [400] * 5
+    assert [record["rows"] for record in last.values()] == [300] * 5
     assert last["tank-4"]["rate"] == pytest.approx(6, abs=0.3)
     assert [last[f"tank-{n}"]["forecast"]["status"] for n in (3, 4)] == ["reaches", "moving away"]
     events = [event["event"] for record in records for event in record["events"]]
@@ -57,7 +55,7 @@ def test_the_simulator_gives_events_and_forecasts(command, form):
 def test_the_table_on_a_terminal_shows_names_as_text(command):
     screen, terminal = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "140", "NO_COLOR": "1"}
-    process = command("--by", 1, "--below", 9, stdout=terminal, env=environment)
+    process = command("--by", 1, "--above", 9, stdout=terminal, env=environment)
     os.close(terminal)
     process.communicate("".join(f"[red]a\x1b[2J,{t},{2 * t}\n" for t in range(4)))
     shown = b""

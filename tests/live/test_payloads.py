@@ -71,14 +71,12 @@ def test_each_client_has_its_own_header_which_may_come_apart(running):
     assert (fit.slope, fit.intercept, fit.bad) == (10, 0, 0)
 
 
-def test_several_numbers_need_y(fed, running, tmp_path):
+def test_each_of_several_numbers_is_a_series(fed):
     last = fed("temp:21.5 hum:40\n")
-    assert (last.totals.rows, last.totals.bad) == (0, 1)
-    assert "-y" in fed.log[0]
-    assert "'temp', 'hum'" in fed.log[0]
-    (tmp_path / "log").write_text("temp:21.5 hum:40\n")
-    with pytest.raises(streamfit.UsageError, match="-y"):
-        list(streamfit.watch(tmp_path / "log"))
+    assert [(one.name, one.y, one.last) for one in last.series] == [
+        ("temp", "temp", 21.5),
+        ("hum", "hum", 40),
+    ]
 
 
 def test_a_duration_asks_for_the_unit_of_large_numbers(tmp_path):
@@ -148,8 +146,7 @@ def test_two_quantities_are_not_mixed_in_one_series(running):
     watch.connect().send(b"temp:1\ntemp:2\ntemp:3\n")
     watch.counts(rows=3)
     watch.connect().send(b"hum:40\n")
-    assert watch.counts(bad=1).totals.rows == 3
-    watch.says("say which to fit")
+    assert {one.name: one.counts.rows for one in watch.counts(rows=4).series} == {"temp": 3, "hum": 1}
 
 
 def test_times_where_y_belongs_are_bad_lines(fed):

@@ -37,13 +37,13 @@ def test_the_rate_and_its_interval_agree_with_statsmodels(fed):
     ("line", "options", "status"),
     [
         (lambda t: 150 - t, {}, "already past"),
-        (lambda t: 50 + t, {}, "already past"),
+        (lambda t: 50 + t, {}, "moving away"),
         (lambda t: 150 - t, {"window": 20}, "already past"),
         (lambda t: max(20, 150 - 2 * t), {"window": 20}, "already past"),
         (lambda t: 150 + t, {}, "moving away"),
-        (lambda t: 50 - t, {}, "moving away"),
+        (lambda t: 50 - t, {}, "already past"),
         (lambda t: 150, {}, "no clear trend"),
-        (lambda t: 100, {}, "no clear trend"),
+        (lambda t: 20, {}, "already past"),
     ],
 )
 def test_no_date_unless_the_line_is_heading_there(fed, line, options, status):
@@ -53,7 +53,7 @@ def test_no_date_unless_the_line_is_heading_there(fed, line, options, status):
 
 
 def test_a_silent_sensor_is_stale_and_then_recovers(running):
-    watch = running(listen="tcp://:0", window="0.3s", below=9)
+    watch = running(listen="tcp://:0", window="0.3s", above=9)
     link = watch.connect()
     link.send(b"0,0\n0.1,1\n0.2,2\n")
     (series,) = watch.when(lambda now: now.series and now.series[0].status == "stale").series
@@ -158,7 +158,17 @@ def test_reports_come_while_the_feed_is_silent_and_leaving_the_loop_closes_all(r
         {"outliers": 0},
         {"below": math.nan},
         {"below": 1, "x": ["a", "b"]},
-        {"per": "week"},
+        {"per": "fortnight"},
+        {"threshold": 1},
+        {"below": 2, "above": 1},
+        {"within": "1h"},
+        {"sheet": "a"},
+        {"raw": True, "outliers": 5},
+        {"x": "C(a)"},
+        {"where": "a >"},
+        {"series": [{"match": "a", "colour": 1}]},
+        {"series": [{"match": "a", "window": "soon"}]},
+        {"series": [{"below": 1}]},
         {"method": "york"},
         {"error_ratio": 2},
         {"limit": 0},

@@ -126,8 +126,8 @@ def test_damage_is_refused_and_left_untouched(crashed, tmp_path, name, place):
 
 def test_other_options_and_a_second_process_are_refused(crashed, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.glob("state*")}
-    with pytest.raises(streamfit.StateError, match="--window was 10000 rows and is now 50 rows"):
-        crashed(window=50)
+    with pytest.raises(streamfit.StateError, match="-y was not given and is now 1"):
+        crashed(y=1)
     assert {path: path.read_bytes() for path in tmp_path.glob("state*")} == before
     first = crashed(below=5, per="hour")  # these only change how the sums are read
     with pytest.raises(streamfit.StateError, match="in use"):
@@ -139,7 +139,7 @@ def test_data_rotated_away_meanwhile_is_a_gap(tmp_path):
     log = tmp_path / "log"
     log.write_text("1,1\n2,2\n3,3\n")
     finished(log, state=tmp_path / "state", limit=2)
-    log.rename(tmp_path / "log.1")
+    log.unlink()
     log.write_text("4,4\n5,5\n6,6\n")
     snapshots = list(streamfit.watch(log, state=tmp_path / "state", limit=3))
     assert [event.kind for snapshot in snapshots for event in snapshot.events] == ["gap"]

@@ -140,14 +140,18 @@ class Clocks(Steps):
             values[j - 1] = (ys[j] - ys[j - 1]) / (ts[j] - ts[j - 1]) if ts[j] > ts[j - 1] else 0
         slope: double = _sort(values, cython.NULL, count - 1)
         for j in range(1, count):
-            values[j - 1] = min(fabs(ys[j] - ys[j - 1] - slope * (ts[j] - ts[j - 1])), fabs(ys[j] - ys[j - 1]))
+            values[j - 1] = min(
+                fabs(ys[j] - ys[j - 1] - slope * (ts[j] - ts[j - 1])), fabs(ys[j] - ys[j - 1])
+            )
             grain = min(grain, fabs(ys[j] - ys[j - 1]) or INFINITY)
         _sort(values, cython.NULL, count - 1)
         rough: double = 1.2 * values[(count - 1) >> 1]
         largest: double = values[count - 2]
         if grain > largest / 2:  # then nothing shows what a small change is
             grain = 0
-        is_odd |= e.unit != 0 and largest > max(20 * rough, 6 * (grain or max(0.02 * fabs(ys[count >> 1]), 1)))
+        is_odd |= e.unit != 0 and largest > max(
+            20 * rough, 6 * (grain or max(0.02 * fabs(ys[count >> 1]), 1))
+        )
         if not is_odd:
             e.opening = -1 if count == 8 else count
             return 0
@@ -155,7 +159,9 @@ class Clocks(Steps):
         kept: bytes = bytes(self.stores[self.code])
         start: cython.p_char = kept
         readings: Pairs = cython.cast(Pairs, start)
+        late: double = e.late
         self.renew()
+        e.late = late
         if self.draws:
             self.drawn[self.code, :] = 0
         e.opening, e.t, e.gap, e.rough, e.grain, e.seen = -1, time_of(readings), gap, rough, grain, count
@@ -170,7 +176,11 @@ class Clocks(Steps):
         t: double = time_of(reading)
         if e.waiting:
             before: double = time_of(self.place(WAITING + cython.cast(Py_ssize_t, e.waiting) - 1))
-            if before > e.t and t - e.t > min((before - e.t) / 2, 100 * LEAP * e.gap) and t - e.t > LEAP * e.gap:
+            if (
+                before > e.t
+                and t - e.t > min((before - e.t) / 2, 100 * LEAP * e.gap)
+                and t - e.t > LEAP * e.gap
+            ):
                 self.wait(reading)
                 return self.leap() if e.waiting >= (4 if _is_another_era(e, t) else 3) else 0
             if before <= t < e.t and t - before <= max(100 * e.gap, 0.1 * (e.t - t)):

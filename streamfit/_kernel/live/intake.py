@@ -87,7 +87,9 @@ class Intake(Clocks):
         x_divisor: double = 1e9 if self.holder.times[0] else 1
         t_divisor: double = 1e9 if clock.is_time else 1 / (self.unit or 1)
         # A lone accumulator takes a run of rows several times quicker than one by one.
-        in_bulk: bint = len(models) == 1 and not self.holder.spec.span and rows.inputs == 2 and batch.w is None
+        in_bulk: bint = (
+            len(models) == 1 and not self.holder.spec.span and rows.inputs == 2 and batch.w is None
+        )
         unadded: Py_ssize_t = 0
         is_alike: bint = False
         is_judged: bint = False
@@ -112,7 +114,9 @@ class Intake(Clocks):
                 is_ordinary = is_ordinary and 0 <= ahead <= 4 * e.gap and e.due > 1
                 if is_ordinary and e.unit:
                     is_ordinary = jump_of(e, t, y) <= e.near and fabs(off_guide(e, t, y)) <= e.far
-            elif is_ordinary and e.cursor_kind == REPLAYING and e.cursor <= t <= e.cursor_end and not e.waiting:
+            elif (
+                is_ordinary and e.cursor_kind == REPLAYING and e.cursor <= t <= e.cursor_end and not e.waiting
+            ):
                 if unadded < index and in_bulk:
                     self.add(unadded, index)
                 unadded, e.cursor, e.cursor_rows = index + 1, t, e.rows + 64
@@ -155,7 +159,9 @@ class Intake(Clocks):
         model, e = self.model, self.e
         if not (model.settled and e.unit == self.unit and e.by_arrival == self.by_arrival):
             return False
-        return model.x_is_time == self.holder.x_is_time and (self.width == 4 or model.times == self.holder.times)
+        return model.x_is_time == self.holder.x_is_time and (
+            self.width == 4 or model.times == self.holder.times
+        )
 
     @cython.cfunc
     def add(self, start: Py_ssize_t, stop: Py_ssize_t) -> cython.int:

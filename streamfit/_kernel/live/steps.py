@@ -200,7 +200,9 @@ class Steps:
         e: Entries = self.e
         t, y = time_of(reading), self.y_of(reading)
         note_limits(e, y)
-        while e.sigmas and e.scale < 1e30 and fabs(y * e.scale - rint(y * e.scale)) > 1e-15 * fabs(y * e.scale):
+        while (
+            e.sigmas and e.scale < 1e30 and fabs(y * e.scale - rint(y * e.scale)) > 1e-15 * fabs(y * e.scale)
+        ):
             e.scale *= 10
         if not e.unit:
             return self.weigh_by_line(reading)
