@@ -1,6 +1,6 @@
-"""Water tanks that drain, burst and are refilled, with sensors that fail, for trying `watch` without hardware.
+"""Water tanks that drain, burst and are refilled, with sensors that fail, for trying `watch`.
 
-    python scripts/simulate.py | streamfit watch --by tank -y level --window 6h --per hour --below 100 --within 2h
+    python scripts/simulate.py | streamfit watch --by tank -y level --per hour --below 100 --within 2h
 
 The tanks' clock runs a minute in each step, so that hours pass while you look.
 """

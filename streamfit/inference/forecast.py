@@ -1,4 +1,4 @@
-"""Whether and when a series reaches a limit, and the alert that follows. Each figure is an array of series."""
+"""Whether and when a series reaches a limit, and the alert that follows. Figures are arrays of series."""
 
 import math
 from dataclasses import dataclass

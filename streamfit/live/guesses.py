@@ -27,7 +27,7 @@ def guess_time(
     heading, doubted = sample.heading, None
     while True:
         named = [p for p in places if heading.kind(p) == "number" and is_clock_name(heading.names[p])]
-        # Beside other numbers, `uptime` and `hours` are readings too. In a table, the first column is no such.
+        # Beside other numbers, `uptime` and `hours` are readings too. Not so a table's first column.
         named = [
             p
             for p in named

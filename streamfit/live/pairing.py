@@ -12,7 +12,7 @@ MOST_KEPT = 100_000
 
 
 class Pairing:
-    """A reading waits until the reference has one that is not earlier, since only then is the nearest known."""
+    """A reading waits until the reference has a later one, for only then is the nearest known."""
 
     def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance

@@ -43,7 +43,7 @@ class Payload:
     unit: float
     """The seconds in one unit of x; 0 if that is no time."""
     fields: tuple[str, ...]
-    """What tells each y's series from the others of its group. Empty for the only y, or one without a name."""
+    """What tells each y's series from the others of its group. Empty for the only y, or a nameless one."""
     is_open: bool
     """Later lines may bring further fields."""
     x_is_guessed: bool

@@ -39,9 +39,9 @@ from streamfit.views.phrases import duration_text
 
 PAUSES_OF_SILENCE = 5
 SHORTEST_SILENCE, SILENCE_AT_FIRST = 2.0, 3600.0
-"""A series is stale after so many of its pauses, but not sooner than this, or than that if it has shown none."""
+"""In seconds: the least that makes a series stale, and the same while it has shown no pause."""
 FEW_READINGS = 6
-_NEEDED = "last last_seen unit steps held waiting turns is_ramp side announced x t gap by_arrival".split()
+_NEEDED = ("last", "last_seen", "unit", "steps", "held", "waiting", "turns", "is_ramp", "side", "announced")
 
 
 def silence_of(tracker: Tracker, entries: Any, now: float) -> Any:
@@ -84,13 +84,13 @@ class Standing:
         silence = silence_of(tracker, entries, now)
         by_feed = silence > np.maximum(now - noted["last_seen"], 0)
         # A recording that is played fast has shorter pauses than its clock says.
-        own = np.where(noted["unit"] > 0, noted["gap"], 0)
+        own = np.where(noted["unit"] > 0, entries["gap"], 0)
         is_live = (entries["steady"] >= 4) & ~by_feed
         pause = np.where(is_live, entries["pause"], np.maximum(entries["pause"], own))
         self.pause = np.where(own > 0, own, pause)
         span = profile.window_seconds or math.inf
         patience = np.maximum(PAUSES_OF_SILENCE * pause, min(SHORTEST_SILENCE, span))
-        is_unknown = (pause < 0.01) & ((noted["by_arrival"] > 0) | (own == 0)) & ~is_live
+        is_unknown = (pause < 0.01) & ((entries["by_arrival"] > 0) | (own == 0)) & ~is_live
         patience[is_unknown] = min(SILENCE_AT_FIRST, span)
         self.is_stale = silence >= (profile.stale_after or patience)
         # The rows before a long silence are out of the window, though no row has yet pushed them out.
@@ -98,7 +98,7 @@ class Standing:
         passed = np.where(self.is_stale | (noted["unit"] == 0), 0, silence / noted["unit"])
         if self.solved.like.times[0]:
             noted["unit"] = np.ones(len(passed))
-        self.now = np.where(np.isnan(entries["newest"]), math.nan, noted["x"] + passed)
+        self.now = np.where(np.isnan(entries["newest"]), math.nan, entries["x"] + passed)
 
     def _find_trend(self) -> None:
         profile, noted, subject = self.profile, self.noted, self.solved.subject

@@ -1,4 +1,4 @@
-"""Points of each series, for pictures: its last readings, others spread over its fit, its spikes and steps."""
+"""For pictures: each series' last readings, others spread over its fit, and its spikes and steps."""
 
 from base64 import b64decode, b64encode
 from collections import defaultdict, deque

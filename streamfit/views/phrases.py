@@ -80,7 +80,7 @@ def crossing_of(series: Series, outlook: Forecast) -> Ranged:
 
 
 def date_of(series: Series, outlook: Forecast) -> str:
-    """As in "at 12:04" or "on Tue 12:04". Seconds since a device was switched on are a time without a date."""
+    """As in "at 12:04" or "on Tue 12:04". The time since a device was switched on has no date."""
     now, x = series.now * series.unit, outlook.x * series.unit
     if not series.is_time or now < 10 * 365 * DAY or series.unit > 1:
         return ""

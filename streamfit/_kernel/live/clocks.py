@@ -1,9 +1,9 @@
 # cython: infer_types=True
 """Judges the times of readings, alike for every model.
 
-A reading far ahead of the latest, or well behind it, waits for the next. If those return, it was out of order or
-had a wild stamp. If they carry on from it, there was a gap, or the clock was set or restarted, or old readings are
-being sent: new ones, or ones that the series has had.
+A reading far ahead of the latest, or well behind it, waits for the next. If those return, it was out of order
+or had a wild stamp. If they carry on from it, there was a gap, or the clock was set or restarted, or old
+readings are being sent: new ones, or ones that the series has had.
 """
 
 from __future__ import annotations

@@ -48,7 +48,7 @@ def _names(p: p_const_uchar, end: p_const_uchar, is_json: bint) -> ulonglong:
 
 
 def outlines(data: bytes, dialect: str, with_names: bint) -> tuple[Any, Any]:
-    """For each line, a digest of its fields' names and one of its head: line protocol's measurement and tags."""
+    """For each line, a digest of its fields' names and one of line protocol's measurement and tags."""
     if not data.endswith(b"\n"):
         raise ValueError("the data must end with a line feed")
     digests = np.zeros((2, data.count(b"\n")), np.uint64)

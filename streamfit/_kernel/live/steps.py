@@ -1,7 +1,7 @@
 # cython: infer_types=True
 """Judges the values of readings that come in the order of their time.
 
-A reading is in doubt if it jumps from its neighbour, or leaves the recent line far and fast, and is then held.
+A reading is held if it jumps from its neighbour, or leaves the recent line far and fast.
 If the series comes straight back, what was held were spikes. If it stays away, that is a step, and the fit
 starts afresh. Where the change takes many readings, the fit starts afresh again at its end.
 """
@@ -46,7 +46,7 @@ def tune(a, b, c, d):
 
 
 def ungate(model: object, is_judged: bint) -> None:
-    """A model that forgets guards against wild times itself, which is only needed where they are not judged."""
+    """A model that forgets has its own guard against wild times, for where they are not judged."""
     if isinstance(model, Clocked):
         cython.cast(Clocked, model).tracing = is_judged
 
