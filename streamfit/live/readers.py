@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit._kernel.live.outlines import outlines
+from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column
 from streamfit.errors import StreamfitError
 from streamfit.formats.prepare import prepare
@@ -137,6 +138,8 @@ class PayloadReader:
                         batch = batch._replace(
                             x=[Column(np.full(batch.size, now * SECOND), None, True), *batch.x[1:]]
                         )
+                    elif self.shape.stamp_unit:
+                        batch = batch._replace(x=[as_column(batch.x[0], self.shape.stamp_unit)])
                     batches.append(_joined([batch]))  # the decoder reuses its memory
                     rows.append(decoded.lines - (before.lines + 1))
         if batches:

@@ -46,6 +46,8 @@ class Payload:
     """What tells each y's series from the others of its group. Empty for the only y, or a nameless one."""
     is_open: bool
     """Later lines may bring further fields."""
+    stamp_unit: str | None
+    """Where the sender has said that x is a Unix time in minutes or hours."""
     x_is_guessed: bool
     is_dated: bool
     """x is a date, not the time since some start."""
@@ -120,6 +122,8 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
     unit = _unit(layout, x_names, columns, request, settings, is_no_time)
     names = [pick.name for pick in layout.choice.ys]
     is_alone = has_one_y or (len(ys) == 1 and names[0] not in map(str.strip, columns.names) and not request.y)
+    stamp_unit = channel.time_unit if x_names == ("time",) and not layout.times[0] else None
+    unit = 1.0 if stamp_unit else unit
     return Payload(
         layout,
         by,
@@ -129,6 +133,7 @@ def detect_shape(header: bytes, lines: bytes, channel: Channel, settings: Settin
         ("",) if is_alone else tuple(names),
         is_open=bool(dialect) and not has_one_y,
         is_dated=unit > 0 and (layout.times[0] or is_unix_time(*[_size(columns, x_names[0]) * unit] * 2)),
+        stamp_unit=stamp_unit,
         x_is_guessed=not settings.request.x,
         doubted=None if settings.request.x else doubted,
     )

@@ -22,5 +22,7 @@ cdef class Clocks(Steps):
     cdef int follow(self, Pairs reading) except -1
     cdef int insert(self, Pairs reading) except -1
     cdef int change_clock(self, int what) except -1
+    cdef bint has_had(self, Pairs reading) noexcept
+    cdef bint is_on_grid(self) noexcept
     cdef bint is_paced(self, double seconds) noexcept
     cdef bint is_on_guide(self, Pairs reading) noexcept

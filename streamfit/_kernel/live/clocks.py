@@ -208,10 +208,7 @@ class Clocks(Steps):
         e: Entries = self.e
         t: double = time_of(reading)
         mark: double = mark_of(t, self.y_of(reading))
-        is_known: bint = mark == e.first_mark
-        for j in range(MARKS):
-            is_known |= mark == e.marks[j]
-        if is_known and _is_dated(e) and not e.by_arrival:
+        if self.has_had(reading):
             if mark == e.first_mark:
                 self.tell(REPLAY, reading, e.t)
             if mark == e.first_mark or e.rows > e.messy_rows:
@@ -287,14 +284,16 @@ class Clocks(Steps):
         # A clock that was set back goes on from the last value. Old readings go on from the old ones.
         goes_on: bint = jump_of(e, e.t1 + e.gap, self.y_of(first)) < self.neighbour_bar() / 2
         is_live: bint = self.is_paced(time_of(self.place(WAITING + 3)) - t) or e.by_arrival != 0
-        if was_wild or _is_another_era(e, t) or not (is_in_hole or _is_dated(e)):
+        is_old: bint = not goes_on and self.is_on_guide(first)
+        has_stamps: bint = not is_in_hole and self.is_on_grid()
+        is_restart: bint = not (is_in_hole or _is_dated(e) or (is_old and t > e.first and not has_stamps))
+        if was_wild or is_restart or is_live or _is_another_era(e, t):
             return self.change_clock(CLOCK_BACK)
-        if is_live or (goes_on and e.unit != 0 and not self.is_on_guide(first)):
+        if goes_on and e.unit != 0 and not self.is_on_guide(first):
             return self.change_clock(CLOCK_BACK)
-        if is_in_hole or t < e.first:
-            e.cursor_kind, e.cursor_end = FILLING, e.hole_to if is_in_hole else e.first
-        else:
-            e.cursor_kind, e.cursor_end = REPLAYING, e.t
+        e.cursor_kind = REPLAYING if has_stamps else FILLING
+        e.cursor_end = e.hole_to if is_in_hole else e.first if t < e.first else e.t
+        if has_stamps:
             self.tell(REPLAY, first, e.t)
         for index in range(4):
             self.follow(self.place(WAITING + index))
@@ -306,7 +305,7 @@ class Clocks(Steps):
         e: Entries = self.e
         t: double = time_of(reading)
         e.cursor, e.cursor_rows, e.last = t, e.rows + 64, e.newest
-        if e.cursor_kind == FILLING and t >= e.cursor_end:
+        if e.cursor_kind == FILLING and self.has_had(reading):
             e.cursor_kind, e.cursor_end = REPLAYING, e.t
         if e.cursor_kind == REPLAYING:
             e.repeated += 1
@@ -315,8 +314,6 @@ class Clocks(Steps):
         e.late_rows = e.messy_rows = 0
         if e.hole_from <= t < e.hole_to:
             e.hole_from = t
-        if e.cursor_end - t < 1.5 * e.gap:  # what comes next, the series has had
-            e.cursor_kind, e.cursor, e.cursor_end = REPLAYING, e.cursor_end, e.t
         return 0
 
     def insert(self, reading: Pairs) -> cython.int:
@@ -366,6 +363,27 @@ class Clocks(Steps):
             self.tell(SPIKE, self.place(WAITING + index), e.y1)
         e.waiting = 0
         return 0
+
+    def has_had(self, reading: Pairs) -> bint:
+        """Whether it is the series' first reading again, or one of its last."""
+        e: Entries = self.e
+        mark: double = mark_of(time_of(reading), self.y_of(reading))
+        is_known: bint = mark == e.first_mark
+        for j in range(MARKS):
+            is_known |= mark == e.marks[j]
+        return is_known and _is_dated(e) and not e.by_arrival
+
+    def is_on_grid(self) -> bint:
+        """Whether the readings that wait have stamps that a regular series has had already."""
+        e: Entries = self.e
+        t: double = time_of(self.place(WAITING))
+        period: double = (time_of(self.place(WAITING + 3)) - t) / 3
+        if not (period > 0 and t >= e.first):
+            return False
+        places: double = (e.t - e.first - (e.hole_to - e.hole_from)) / period
+        phase: double = (e.t - t) / period
+        is_full: bint = e.rows - e.repeated - e.late - e.waiting >= 0.9 * places
+        return is_full and fabs(phase - rint(phase)) < 0.001 + 4e-7 * phase / period
 
     def is_paced(self, seconds: double) -> bint:
         """Whether the readings took about this long to arrive, so that their clock is running now."""
