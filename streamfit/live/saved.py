@@ -8,7 +8,8 @@ import msgspec
 
 from streamfit.errors import StateError
 from streamfit.inference.snapshot import Snapshot
-from streamfit.live import checkpoint, journal
+from streamfit.live import checkpoint
+from streamfit.live.journal import read_records
 from streamfit.live.report import Reporter
 from streamfit.live.settings import Settings
 from streamfit.live.step import Step
@@ -40,7 +41,7 @@ def replay(tracker: Tracker, records: list[Any]) -> None:
 def with_journal(path: str | os.PathLike[str], model: Any) -> Any:
     """A watch's checkpoint with the readings that were saved after it."""
     saved = model.provenance.other["watch"]
-    records = records_since(saved, journal.read_records(journal_of(os.fspath(path))), os.fspath(path))
+    records = records_since(saved, read_records(journal_of(os.fspath(path))), os.fspath(path))
     if not records:
         return model
     tracker = Tracker(_settings(model))
