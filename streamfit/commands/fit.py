@@ -26,6 +26,7 @@ from streamfit.paths import local
 from streamfit.views.tables import check_suffix
 
 _KINDS = (Reading, Modelling, Solving, Writing, Running)
+_OTHER_ERRORS = "These errors come from the saved sums. Those that `fit` reported need the rows."
 _X = ColumnNames | None
 _Y = ColumnName | None
 
@@ -131,6 +132,10 @@ def _fitted(
         if steps:
             result = refined(result, keys, reader, steps)
         if writing.save is not None and (has_any_fit(result) or _is_a_start(summed.model, writing.save)):
+            if has_own_errors:
+                owner = owner_of(summed.model)
+                said = (*owner.provenance.understood, _OTHER_ERRORS)
+                owner.provenance = replace(owner.provenance, understood=said)
             storage.write(summed.model, writing.save)
         shown = listed(result, writing)
         if writing.plot is not None and has_any_fit(result):

@@ -48,7 +48,8 @@ def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = 
     levels = tuple((pick.name, ("",)) for pick in choice.factors)
     clock, unit = _clock(planned, bool(solving.per or modelling.season))
     if modelling.season and not any(planned.times):
-        require(x, "--season needs the time as an x")
+        is_apart = planned.request.time is not None and not unit
+        require(x and not is_apart, "--season adds a cycle to a trend, so it needs the time as an x")
         unit = settle_unit(x[clock], unit)
     made = [*season_names(modelling.season), *(level_term(name, "") for name, _ in levels)]
     degree = modelling.degree
