@@ -15,6 +15,7 @@ from streamfit.engine.spill import Spill, Writer
 from streamfit.engine.summing import Summed, blank_model, has_time, sum_rows
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
+from streamfit.models.finishing import owner_of
 from streamfit.options.base import ColumnName, ColumnNames, share_out, with_keywords
 from streamfit.options.modelling import Modelling, ModellingKeywords
 from streamfit.options.reading import Reading, ReadingKeywords

@@ -30,6 +30,7 @@ Predictor = Callable[[list[Column]], Any]
 MAX_PANELS = 36
 _MAX_POINTS, _MAX_POINTS_SMALL, _MAX_ERROR_BARS = 5000, 1000, 300
 _CELLS, _CELLS_SMALL = (500, 220), (140, 70)
+_CLEAR_WAVES = 150
 _LINE_POINTS, _MOST_LINE_POINTS = 1000, 20_000
 
 
@@ -133,7 +134,8 @@ def _panel(fit: Fit, rows: SpilledRows, threads: int, is_small: bool = False) ->
         title=", ".join(value or "(empty)" for value in labels) if is_small else _title(fit),
         caption=_caption(fit, is_small, fit.n - rows.size),
         x_label=f"fitted {fit.target}" if _against_fitted(fit) else fit.names[0] + " (UTC)" * is_time,
-        y_label=fit.target + f", less each {fit.details.get('absorb')}'s own level" * bool(fit.absorbed),
+        y_label=("y" if fit.subject.provenance.has_y_key else fit.target)
+        + f", less each {fit.details.get('absorb')}'s own level" * bool(fit.absorbed),
         is_time=is_time and bool(rows.size),
         data=data,
         residuals=residuals if is_defined else None,
@@ -226,7 +228,9 @@ def _line(fit: Fit, data: Points | Density, has_own_errors: bool) -> Line:
         Band(f"{fit.level * 100:g}% {label} band", *fit.interval(at, kind=kind))
         for kind, label in (kinds | {"mean": "confidence"}).items()
     ]
-    return Line(x, fit.predict(at), [band for band in bands if np.isfinite(band.low).any()])
+    return Line(
+        x, fit.predict(at), [band for band in bands if np.isfinite(band.low).any()], waves > _CLEAR_WAVES
+    )
 
 
 def _title(fit: Fit) -> str:

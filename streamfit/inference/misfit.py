@@ -68,7 +68,7 @@ def _scattered() -> Floats:
 
 
 def warnings_of(fit: "Fit") -> list[str]:
-    if fit.method != "ols" or fit.status != "ok" or not fit.residual_std > 0 or fit.absorbed:
+    if fit.method != "ols" or fit.status != "ok" or fit.absorbed or not (fit.residual_std > 0 and fit.r2 < 1):
         return []
     with np.errstate(all="ignore"):
         return _deciding_rows(fit) or _patterns(fit)
@@ -88,8 +88,9 @@ def _deciding_rows(fit: "Fit") -> list[str]:
         shares[f"the variation in {name}", far, fit.times[place]] = (
             (far - mean) * unit / np.linalg.norm(column[1:])
         ) ** 2
-    if fit.centre:  # the least that the residual of an extreme y can be
-        low, high = sorted(fit.centre.y + fit.slope * (x - fit.centre.x) for x in fit.ranges[0])
+    if fit.degree == 1:  # the least that the residual of an extreme y can be
+        parts = np.array(fit.ranges[:-1]) * np.array(fit.figures.estimates[1:])[:, None]
+        low, high = fit.intercept + np.sort(parts).sum(axis=0)
         miss, far = max(
             (low - fit.ranges[-1][0], fit.ranges[-1][0]), (fit.ranges[-1][1] - high, fit.ranges[-1][1])
         )
@@ -117,7 +118,8 @@ def _patterns(fit: "Fit") -> list[str]:
     residuals = (rows[-2] - fit.predict(columns)) * np.sqrt(rows[-1])
     if not np.abs(residuals).mean() > 1e-9 * np.abs(rows[-2] * np.sqrt(rows[-1])).mean():
         return []
-    residuals = residuals.clip(*np.quantile(residuals, (0.02, 0.98)))
+    ends = np.sort(residuals)[[len(residuals) // 50, -1 - len(residuals) // 50]]
+    residuals = residuals.clip(*ends)
     clock = design.clock or 0
     first, last = fit.ranges[clock]
     place = (rows[clock] / (SECOND if fit.times[clock] else 1) - first) / (last - first)

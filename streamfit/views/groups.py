@@ -12,8 +12,8 @@ from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
 from streamfit.inference.serial import is_serial, sentence
 from streamfit.terminal import printable
-from streamfit.time import natural_unit
-from streamfit.views.report import interval_text, method_lines, number
+from streamfit.time import SECONDS_PER, natural_unit
+from streamfit.views.report import UNIT_WORDS, interval_text, method_lines, number
 
 _MEASURED_ROWS = 1000
 FEW = 20
@@ -102,9 +102,9 @@ def _summary(table: FitTable, per: str | None) -> Iterator[str]:
 
 def rate_unit(fits: list[Fit]) -> str | None:
     """The one that was asked for or, if x is a time, the longest that some group spans twice."""
-    clock = fits[0].design.clock or 0
+    clock, own = fits[0].design.clock or 0, UNIT_WORDS.get(fits[0].subject.spec.x_unit or "")
     spans = [fit.ranges[clock][1] - fit.ranges[clock][0] for fit in fits if any(fit.times) and fit.n]
-    return fits[0].per or (natural_unit(max(spans)) if spans else None)
+    return fits[0].per or (natural_unit(max(spans)) if spans else own if own in SECONDS_PER else None)
 
 
 def _scale(fit: Fit, unit: str | None) -> float:

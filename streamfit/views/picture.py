@@ -50,6 +50,8 @@ class Line(NamedTuple):
     y: Floats
     bands: Sequence[Band]
     """The widest first."""
+    is_dense: bool = False
+    """Whether it cycles so often that at full weight it would hide the data."""
 
 
 class Panel(NamedTuple):
@@ -182,7 +184,8 @@ def _draw_panel(panel: Panel, top: Any, bottom: Any, is_small: bool) -> None:
         x = place(panel.line.x)
         for band, alpha in zip(panel.line.bands[::-1], (0.28, 0.1), strict=False):
             top.fill_between(x, band.low, band.high, color=_LINE, alpha=alpha, linewidth=0, label=band.label)
-        top.plot(x, panel.line.y, color=_LINE, linewidth=1.2 if is_small else 1.6, label="fit", zorder=4)
+        width, alpha = (0.3, 0.4) if panel.line.is_dense else (1.2 if is_small else 1.6, 1)
+        top.plot(x, panel.line.y, color=_LINE, linewidth=width, alpha=alpha, label="fit", zorder=4)
         top.autoscale_view()
         reach = (high - low) / 3
         top.set_ylim(max(top.get_ylim()[0], low - reach), min(top.get_ylim()[1], high + reach))

@@ -20,13 +20,9 @@ if TYPE_CHECKING:
 _METHODS = {"deming": "Deming regression", "york": "York's method", "ridge": "ridge regression"}
 _FEW_CLUSTERS = 20
 _METHODS["robust"] = "the robust MM method"
-_UNIT_WORDS = {
-    "s": "second",
-    "ms": "millisecond",
-    "us": "microsecond",
-    "ns": "nanosecond",
-    "min": "minute",
-    "h": "hour",
+UNIT_WORDS = {"ms": "millisecond", "us": "microsecond", "ns": "nanosecond", "min": "minute", "h": "hour"}
+"""For the units of plain numbers. Not for seconds, which may be a mere guess."""
+UNIT_WORDS |= {name: name for name in ("day", "week", "month", "year")}
 }
 
 
@@ -155,8 +151,8 @@ def _trend(fit: "Fit") -> list[str]:
     name, is_time, (first, last) = fit.names[clock], fit.times[clock], fit.ranges[clock]
     per = fit.per or (natural_unit(last - first) if is_time else None)
     rate, *ends = (value / (1 if per else fit.units_per(None)) for value in fit.rate_per(per))
-    own = None if is_time or fit.subject.spec.x_unit == "s" else fit.subject.spec.x_unit
-    step = f"per {per or _UNIT_WORDS.get(own or '', own)}" if per or own else f"for each unit of {name}"
+    unit = per or UNIT_WORDS.get(fit.subject.spec.x_unit or "")
+    step = f"per {unit}" if unit else f"for each unit of {name}"
     change = f"{'rises' if rate > 0 else 'falls'} by {number(abs(rate), 4)} {step}"
     said = f"{fit.target} {change if rate else 'stays level'}"
     if not fit.rate_term:
