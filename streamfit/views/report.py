@@ -23,7 +23,6 @@ _METHODS["robust"] = "the robust MM method"
 UNIT_WORDS = {"ms": "millisecond", "us": "microsecond", "ns": "nanosecond", "min": "minute", "h": "hour"}
 """For the units of plain numbers. Not for seconds, which may be a mere guess."""
 UNIT_WORDS |= {name: name for name in ("day", "week", "month", "year")}
-}
 
 
 def number(value: float, digits: int = 6) -> str:
