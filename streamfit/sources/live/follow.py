@@ -145,17 +145,22 @@ class FollowedFile(Source):
         known = {found.st_ino, file.inode, *(earlier.inode for earlier in self._earlier)}
         alike = (one for one in rotated if kept_as and one.style == kept_as.style)
         missed = next((one for one in alike if one.age > self._age and one.inode not in known), None)
-        self._begin(missed.path if missed else self._path, backlog or bool(missed))
+        new = GrowingFile(file.lines.channel.successor(), self._hub)
+        new.continue_in(missed.path if missed else self._path, backlog or bool(missed))
+        if new.inode != (missed.inode if missed else found.st_ino) or _inodes(rotated) != _inodes(
+            self._rotated()
+        ):
+            new.close()  # another rotation is under way
+            return True
+        self._retire(file)
+        self._file = new
         self._age = missed.age if missed else (found.st_mtime, math.inf)
         return True
 
-    def _begin(self, path: str, backlog: bool) -> None:
-        old, new = self._file, GrowingFile(self._file.lines.channel.successor(), self._hub)
-        new.continue_in(path, backlog)
+    def _retire(self, old: GrowingFile) -> None:
         is_cut = bool(old.lines.tail) or old.lines.skipping
         old.lines.cut("the end of its file")
         old.lines.skipping = is_cut
-        self._file = new
         self._earlier.append(old)
         if len(self._earlier) > KEPT_OPEN:
             self._earlier.pop(0).close()
@@ -199,6 +204,10 @@ def _find(file: GrowingFile, places: list[str]) -> bool:
             if file.continue_in(place, backlog=True):
                 return True
     return False
+
+
+def _inodes(rotated: list[_Rotated]) -> set[int]:
+    return {one.inode for one in rotated}
 
 
 def _is_same(path: str, other: str) -> bool:
