@@ -7,6 +7,7 @@ import re
 import stat
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ _PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _NOT_DATA = re.compile(
     r"(^|/)(\.|_[^=/]*(/|$))|(^|/)(~\$[^/]*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini)$"
-    r"|(~|\.(md|rst|html|pdf|png|svg|jpe?g|py|sh|toml|ya?ml|state|journal|crc|lock|tmp|part|swp))$",
+    r"|(~|\.(md|rst|html|pdf|png|svg|jpe?g|py|sh|toml|ya?ml|state|journal|crc|lock|tmp|part|swp|bak|orig))$",
     re.IGNORECASE,
 )
 """Below a folder that is read: what is hidden, Spark's markers, documents and unfinished files."""
@@ -239,6 +240,10 @@ def find_all(patterns: Iterable[str | os.PathLike[str]]) -> tuple[Input, ...]:
     for pattern in patterns:
         for found in find(pattern):
             distinct.setdefault(found.identity or id(found), found)
+    uses: Counter[str] = Counter()
+    for found in distinct.values():  # URLs may differ only in their queries, which are not shown
+        uses[found.name] += 1
+        found.name += f" ({uses[found.name]})" * (uses[found.name] > 1)
     return tuple(distinct.values())
 
 

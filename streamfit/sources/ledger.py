@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -219,7 +220,8 @@ class Ledger:
             with suppress(ValueError):  # on another drive
                 return os.path.relpath(os.path.realpath(file.path), self._folder).replace(os.sep, "/")
             return file.path
-        return file.name
+        # Its query, which may be secret, is part of what a URL names.
+        return f"{file.name}#{sha256(repr(file.identity).encode()).hexdigest()[:12]}"
 
 
 def _lead_size(size: int) -> int:

@@ -133,3 +133,14 @@ def test_parquet(server, has_ranges):
     pq.write_table(pa.table({"x": range(ROWS), "y": range(0, 3 * ROWS, 3)}), file)
     server.answer, server.has_ranges = (lambda _: (200, file.getvalue(), {})), has_ranges
     assert is_whole(server.url)
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_an_update_tells_urls_apart_and_adds_their_new_ends(server, has_ranges, tmp_path):
+    extra, server.has_ranges = [b""], has_ranges
+    server.answer = lambda _: (200, b"Day %c\n" % server.asked[-1][0][-1].encode() + TEXT + extra[0], {})
+    urls, state = [f"{server.url}?secret={day}" for day in "AB"], tmp_path / "state"
+    assert [streamfit.fit(urls, update=state).n for _ in "12"] == [2 * ROWS] * 2
+    extra[0] = b"1,3\n"
+    assert streamfit.fit(urls, update=state).n == 2 * ROWS + 2
+    assert b"secret" not in state.read_bytes()

@@ -10,6 +10,7 @@ from streamfit.limits import MAX_LIVE_LINE
 from streamfit.sources.live.hub import Channel, Hub
 
 TOO_LONG = f"a line is longer than the limit of {MAX_LIVE_LINE:,} bytes"
+_RECORDS = re.compile(rb"\[\s*[{\]]")
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
@@ -28,15 +29,14 @@ def end_of_lines(data: bytes, count: int) -> int:
 def as_lines(body: bytes) -> bytes:
     """A message's lines. An indented JSON object is one, and so is each record of a JSON array."""
     body = with_line_feeds(body.strip().removeprefix(codecs.BOM_UTF8))
-    if body.startswith((b"{", b"[")):
+    if body.startswith(b"["):
         with suppress(msgspec.DecodeError, RecursionError):
-            parts = msgspec.json.decode(
-                body if body[0] == ord("[") else b"[%b]" % body, type=list[msgspec.Raw]
+            records = msgspec.json.decode(
+                body if _RECORDS.match(body) else b"[%b]" % body, type=list[msgspec.Raw]
             )
-            records = list(map(bytes, parts))
-            if not all(record.startswith(b"{") for record in records):
-                records = [body]
-            body = b"\n".join(b" ".join(record.splitlines()) for record in records)
+            body = b"\n".join(b" ".join(bytes(record).splitlines()) for record in records)
+    elif body.startswith(b"{") and not body.partition(b"\n")[0].rstrip().endswith(b"}"):
+        body = b" ".join(body.splitlines())
     return body and body + b"\n"
 
 

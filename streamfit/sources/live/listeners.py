@@ -7,6 +7,8 @@ import stat
 import time
 from collections import defaultdict
 from contextlib import suppress
+from itertools import repeat
+from typing import Any
 
 from streamfit import system
 from streamfit.errors import FileError
@@ -17,6 +19,7 @@ from streamfit.sources.live.lines import Lines, with_line_feeds
 from streamfit.sources.live.streams import Connection
 
 LARGEST_DATAGRAM = 1 << 16
+DATAGRAMS_AT_ONCE = 64
 IDLE_SECONDS = 60
 """When all places are taken, a client that has been silent for this long gives up its place."""
 
@@ -138,16 +141,21 @@ class DatagramListener(Listener):
 
     def _read(self, link: socket.socket) -> None:
         received: defaultdict[str, list[bytes]] = defaultdict(list)
-        room, receive = self._hub.share, link.recvfrom
-        with suppress(OSError):  # nothing more has come
-            while room > 0:
-                data, sender = receive(LARGEST_DATAGRAM)
-                received[sender[0]].append(data.removesuffix(b"\n"))
+        room = self._hub.share
+        while room > 0:
+            some: list[tuple[bytes, Any]] = []
+            with suppress(OSError):  # nothing more has come; `extend` keeps what it has by then
+                some.extend(map(link.recvfrom, repeat(LARGEST_DATAGRAM, DATAGRAMS_AT_ONCE)))
+            for data, sender in some:
+                received[sender[0]].append(data)
                 room -= len(data) + 1
+            if len(some) < DATAGRAMS_AT_ONCE:
+                break
         for host, datagrams in received.items():
             channel = self._senders.get(host)
             if channel is None:
                 if len(self._senders) >= MAX_CONNECTIONS:
                     del self._senders[next(iter(self._senders))]
                 channel = self._senders[host] = Channel(host)
-            self._hub.pieces.append((channel, with_line_feeds(b"\n".join(datagrams) + b"\n"), False))
+            lines = (b"\n".join(datagrams) + b"\n").replace(b"\n\n", b"\n")
+            self._hub.pieces.append((channel, with_line_feeds(lines), False))

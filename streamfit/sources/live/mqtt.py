@@ -240,11 +240,11 @@ class Subscription(Dialled):
         backlog = message.retain or (self._backlog.is_open and self._backlog.count(message.qos))
         # The flag only says that the broker missed our acknowledgement, not that we had the message.
         is_repeated = message.dup and self._receipts.get(message.mid) == crc32(body)
-        channel = None if is_repeated else self._channel_for(message.topic, body, message.retain)
+        partly = self._partly_used
+        used = partly[2] if partly and partly[:2] == [message.mid, crc32(body)] else 0
+        channel = None if is_repeated else self._channel_for(message.topic, body, message.retain and not used)
         if channel and body:
             if 10 in body or 13 in body or body[0] == ord("[") or len(body) > MAX_LIVE_LINE:
-                partly = self._partly_used or [0, 0, 0]
-                used = partly[2] if partly[:2] == [message.mid, crc32(body)] else 0
                 return self._hand_over(_Unfinished(message, channel, as_lines(body), backlog, used))
             hub.pieces.append((channel, body + b"\n", backlog))
             self._room -= 1
