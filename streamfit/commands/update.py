@@ -53,7 +53,7 @@ class Update:
         chosen = request.chosen() | modelling.chosen()
         self._options = {name: _spelled(value) for name, value in chosen.items() if name not in _MAY_CHANGE}
         self._model = storage.load(path) if os.path.exists(path) and os.path.getsize(path) else None
-        self._saved = (
+        self._saved: dict[str, Any] = (
             {"identity": os.urandom(8).hex(), "files": []} if self._model is None else self._resumed()
         )
         folder = os.path.dirname(os.path.realpath(path))

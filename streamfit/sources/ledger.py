@@ -161,22 +161,22 @@ class Ledger:
                 for at in by_lead.get((size, crc32(head[:size])), ())
             )
             known = [at for at in alike if _may_be(content, before[at]) and _continues(content, before[at])]
-            place = max(known, key=lambda at: (before[at].size, at not in owners), default=None)
-            if place is not None and place not in owners:
-                owners[place] = content.name
-                self._advance(content, blank, place)
+            match = max(known, key=lambda at: (before[at].size, at not in owners), default=None)
+            if match is not None and match not in owners:
+                owners[match] = content.name
+                self._advance(content, blank, match)
                 continue
             self._entries.append(blank)
             self._advance(content, blank, len(self._entries) - 1)
-            if place is not None and self._entries[-1][2:5] in (
-                before[place][2:5],
-                self._entries[place][2:5],
+            if match is not None and self._entries[-1][2:5] in (
+                before[match][2:5],
+                self._entries[match][2:5],
             ):
                 self.news.inputs.pop()
-                self.news.copies.append((content.name, owners[place]))
-            elif place is not None and before[place].lines > 3:
+                self.news.copies.append((content.name, owners[match]))
+            elif match is not None and before[match].lines > 3:
                 raise StateError(
-                    f"{content.name} begins with the rows that were counted in {owners[place]}: "
+                    f"{content.name} begins with the rows that were counted in {owners[match]}: "
                     "leave one of them out"
                 )
         for content, _, own in strangers:

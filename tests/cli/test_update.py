@@ -47,7 +47,14 @@ def logs(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"degree": 2, "where": "y > 1"}, {"x": ["x", "C(site)"]}, {"absorb": "site"}, {"by": "site"}],
+    [
+        {},
+        {"degree": 2, "where": "y > 1"},
+        {"x": ["x", "C(site)"]},
+        {"absorb": "site"},
+        {"by": "site"},
+        {"season": "12s", "time_unit": "s"},
+    ],
     ids=str,
 )
 def test_night_after_night_it_is_the_fit_of_all(logs, options):
@@ -188,3 +195,14 @@ def test_a_kill_just_before_the_state_is_replaced_and_runs_at_once(logs):
     runs = [subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in range(3)]
     assert min([run.wait() for run in runs]) == 0
     assert (storage.load("state").n, sorted(os.listdir())) == (30, ["logs", "state"])
+
+
+def test_several_y_and_partitions(logs):
+    for night in (1, 2):
+        (logs / f"hall={night}").mkdir()
+        (logs / f"hall={night}" / "a.csv").write_bytes(b"x,y,z\n" + b"1,2,3\n2,4,\n3,7,%d\n" % night)
+        append(logs / "hall=1" / "a.csv", b"%d,9,9\n" % (3 + night))
+        options = {"x": "x", "y": ["y", "z"], "by": "hall"}
+        got, whole = update("logs/hall=*", **options), streamfit.fit("logs/hall=*", **options)
+        assert len(whole) == 2 * night
+        assert all(figures(got[key]).expected == figures(fit) for key, fit in whole.items())
