@@ -5,7 +5,7 @@ not at all.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,8 +25,9 @@ from streamfit.options.reading import Reading
 from streamfit.options.solving import Solving
 from streamfit.paths import local
 from streamfit.sources.files import Input, find_all, identity_of
-from streamfit.sources.ledger import Ledger
+from streamfit.sources.ledger import Counted, Ledger
 
+_WAITING = "has no line break and may be half written"
 _MAY_CHANGE = ("skip_bad", "date_order", "decimal", "format", "encoding", "separator", "header")
 """These say how to read a file, and not what the sums are of."""
 
@@ -95,29 +96,23 @@ class Update:
     def total(self, new: Any, solving: Solving) -> Any:
         """The model of all rows, as `load` gives it. `new` is the sums of the plan, or None without one."""
         self._ledger.confirm()
-        total, notes = self._model, ()
+        total, notes, hints = self._model, (), ()
         if new is not None:
             new = loads(dumps(new))
             notes, hints = new.provenance.understood, new.provenance.hints
-            if total is None:
-                total = new
-            else:
-                total, new = aligned(total, new)
-                try:
-                    total.merge(new)
-                except StateError as error:
-                    raise StateError(f"the new rows do not go with {self._path}: {error}") from error
-                total.provenance = replace(
-                    total.provenance, hints=tuple(dict.fromkeys(hints + total.provenance.hints))[:10]
-                )
+            total = new if total is None else self._joined(total, new)
         assert total is not None
         files = self._ledger.saved()
-        self._has_news = new is not None or [list(one[:3]) for one in files] != [
-            one[:3] for one in self._saved["files"]
-        ]
-        other = {**total.provenance.other, "update": self._saved | {"options": self._options, "files": files}}
+        self._has_news = new is not None or _counted(files) != _counted(self._saved["files"])
+        earlier = (hint for hint in total.provenance.hints if _WAITING not in hint)
         total.provenance = replace(
-            total.provenance, understood=(*notes, *self._notes(new, len(files))), other=other
+            total.provenance,
+            understood=(*notes, *self._notes(len(files), new is not None)),
+            hints=tuple(dict.fromkeys((*self._waiting(), *hints, *earlier)))[:10],
+            other={
+                **total.provenance.other,
+                "update": self._saved | {"options": self._options, "files": files},
+            },
         )
         owner_of(total).solving = solving
         self._model = total
@@ -126,6 +121,14 @@ class Update:
     def save(self) -> None:
         if self._has_news:
             storage.write(self._model, self._path)
+
+    def _joined(self, total: Any, new: Any) -> Any:
+        total, new = aligned(total, new)
+        try:
+            total.merge(new)
+        except StateError as error:
+            raise StateError(f"the new rows do not go with {self._path}: {error}") from error
+        return total
 
     def _resumed(self) -> dict[str, Any]:
         assert self._model is not None
@@ -146,22 +149,28 @@ class Update:
             raise StateError(f"{self._path} was made with other options: {'; '.join(changes)}")
         return dict(saved)
 
-    def _notes(self, new: Any, files: int) -> Iterator[str]:
+    def _notes(self, files: int, has_rows: bool) -> Iterator[str]:
         news = self._ledger.news
         fresh = files - len(self._saved["files"]) - len(news.copies)
-        added = [_count(fresh, "new file")] * bool(fresh) + [
-            f"the new end of {_count(news.grown, 'file')}"
-        ] * bool(news.grown)
-        what = " and ".join(added) if new is not None else "nothing"
+        added = [_count(fresh, "new file")] * bool(fresh)
+        added += [f"the new end of {_count(news.grown, 'file')}"] * bool(news.grown)
+        what = " and ".join(added) if has_rows else "nothing"
         yield f"Added {what} to {self._path}, which holds the rows of {_count(files, 'file')}."
         for copy, original in news.copies[:3]:
             yield f"{copy} is a copy of {original}, and was not counted again."
-        if waiting := news.unfinished:
-            more = f" (and of {_count(len(waiting) - 1, 'more file')})" * (len(waiting) > 1)
+
+    def _waiting(self) -> Iterator[str]:
+        if names := self._ledger.news.unfinished:
+            more = f" (and of {_count(len(names) - 1, 'more file')})" * (len(names) > 1)
             yield (
-                f"The last line of {waiting[0]}{more} has no line break and may be half written. "
+                f"The last line of {names[0]}{more} {_WAITING}. "
                 "It is counted once it ends, or once the file has been left alone for a day."
             )
+
+
+def _counted(entries: Iterable[Sequence[Any]]) -> list[Counted]:
+    """Without what changes when a file is only touched."""
+    return [Counted(*entry)._replace(version=()) for entry in entries]
 
 
 def _count(number: int, noun: str) -> str:

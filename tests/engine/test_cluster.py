@@ -166,6 +166,15 @@ def test_s3_is_read_by_ranges_here_and_on_workers(bucket, client, folder):
     assert len(plan("s3://logs/all/a.csv", Reading(x=("t",), y="v")).parts(2)) > 1
     assert_same(streamfit.fit("s3://logs/all/*", **ASKED), expected)
     assert_same(streamfit.fit("s3://logs/all/*", client=client, **ASKED), expected)
+    assert_same(streamfit.fit("s3://logs/all", **ASKED), expected)
+
+
+def test_a_folder_of_objects_is_updated_on_workers(bucket, client, tmp_path):
+    bucket.pipe({"logs/daily/_SUCCESS": b"done", "logs/daily/day=1/a.csv": b"x,y\n1,2\n2,4\n"})
+    options = {"x": "x", "y": "y", "update": tmp_path / "state", "client": client}
+    assert [streamfit.fit("s3://logs/daily/", **options).n for _ in range(2)] == [2, 2]
+    bucket.pipe("logs/daily/day=1/a.csv", b"x,y\n1,2\n2,4\n3,6\n")
+    assert streamfit.fit("s3://logs/daily/", **options).n == 3
 
 
 @pytest.mark.parametrize("on_workers", [False, True])
