@@ -15,8 +15,6 @@ def journal_of(state: str) -> str:
 @contextmanager
 def holding(state: str) -> Iterator[int]:
     """Yields the journal's descriptor. A journal that is left empty is removed."""
-    from filelock import lock_descriptor
-
     path = journal_of(state)
     while True:
         try:
@@ -24,7 +22,7 @@ def holding(state: str) -> Iterator[int]:
         except OSError as error:
             raise FileError(f"cannot write {path}: {error.strerror}") from error
         with journal:
-            if not lock_descriptor(journal.fileno(), blocking=False):
+            if not system.try_lock(journal.fileno()):
                 raise StateError(f"{state} is in use by another streamfit watch, update or merge")
             if not os.fstat(journal.fileno()).st_nlink:  # the last holder removed it just now
                 continue
