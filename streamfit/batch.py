@@ -25,6 +25,10 @@ class Column(NamedTuple):
     is_time: bool = False
 
     def take(self, rows: slice | NDArray[np.intp] | NDArray[np.bool_]) -> "Column":
+        if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":  # twice as quick as indexing
+            return Column(
+                self.values.take(rows), None if self.low is None else self.low.take(rows), self.is_time
+            )
         return Column(self.values[rows], None if self.low is None else self.low[rows], self.is_time)
 
 

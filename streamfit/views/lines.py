@@ -24,8 +24,8 @@ class Times(NamedTuple):
     decimals: int
 
 
-def csv_lines(columns: list[Any], on_terminal: bool) -> Any:
-    """Each column is an array of numbers, `Times` or `Texts`."""
+def csv_lines(columns: list[Any], on_terminal: bool, spare: Any = None) -> Any:
+    """Each column is an array of numbers, `Times` or `Texts`. `spare` is the `base` of an earlier result."""
     cells, after = [], b""
     for column in columns:
         quote = b'"' * isinstance(column, Texts)
@@ -33,7 +33,7 @@ def csv_lines(columns: list[Any], on_terminal: bool) -> Any:
             column = column.rewritten(lambda text: harmless(text, on_terminal).replace('"', '""'))
         cells.append((after + quote, *_cells(column)))
         after = quote + b","
-    return join_cells(len(cells[0][2]) - (cells[0][1] == "text"), cells, after[:-1] + b"\n", True)
+    return join_cells(len(cells[0][2]) - (cells[0][1] == "text"), cells, after[:-1] + b"\n", True, spare)
 
 
 def harmless(text: str, on_terminal: bool) -> str:

@@ -23,12 +23,13 @@ def test_doubles_have_the_shortest_digits_that_read_back():
     spelled = cells(np.array(values))
     assert list(map(float, spelled)) == values
     # Among large whole numbers, the shortest may lie exactly halfway to a neighbour, and is then not taken.
+    # Subnormal numbers get all their digits.
     longer = [
         (text, value)
         for text, value in zip(spelled, values, strict=True)
         if Decimal(text) != Decimal(repr(value))
     ]
-    assert [pair for pair in longer if not 1e13 < abs(pair[1]) < 1e40] == []
+    assert [pair for pair in longer if not (1e13 < abs(pair[1]) < 1e40 or abs(pair[1]) < 2.3e-308)] == []
 
 
 def test_spellings():

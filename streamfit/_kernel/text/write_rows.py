@@ -12,12 +12,21 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, longlong, p_const_uchar, p_uchar, uchar, ulonglong
-from cython.cimports.libc.math import floor
+from cython.cimports.libc.math import floor, fma
 from cython.cimports.libc.string import memcpy
-from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, exact, over, scaled, tidy
-from cython.cimports.streamfit._kernel.text.words import leading_zeros, trailing_zeros
+from cython.cimports.streamfit._kernel.arithmetic.double_double import (
+    Pair,
+    exact,
+    get_split,
+    over,
+    scaled,
+    set_split,
+    tidy,
+)
+from cython.cimports.streamfit._kernel.text.words import double_of, leading_zeros, load, trailing_zeros
 
 KINDS = ("text", "double", "integer", "time")
+Spelled = cython.struct(digits=cython.uint[256], first=cython.int[64], point=cython.int[64])
 Cursor = cython.struct(
     lead=p_const_uchar,
     lead_size=Py_ssize_t,
@@ -25,22 +34,24 @@ Cursor = cython.struct(
     decimals=Py_ssize_t,
     values=cython.p_longlong,
     text=p_const_uchar,
+    block=Spelled,
 )
 ZEROS = cython.declare(cython.const[ulonglong], 0x3030303030303030)
-TEN_16 = cython.declare(cython.const[ulonglong], 10000000000000000)
+BLOCK = cython.declare(cython.const[Py_ssize_t], 64)
+BELOW = cython.declare(cython.const[Py_ssize_t], 52)  # the exponents that subnormal numbers add
 WIDEST = cython.declare(cython.const[Py_ssize_t], 36)  # a cell that is no text
 # For each binary exponent, the gap between doubles is GAPS times ten to the POWERS.
-GAPS = cython.declare(Pair[2047])
-POWERS = cython.declare(cython.int[2047])
+GAPS = cython.declare(Pair[2100])
+POWERS = cython.declare(cython.int[2100])
 
 
 @cython.cfunc
 def _fill_gaps() -> cython.void:
-    GAPS[1075], POWERS[1075] = exact(1), 0
-    for up in range(1076, 2047):
+    GAPS[1075 + BELOW], POWERS[1075 + BELOW] = exact(1), 0
+    for up in range(1076 + BELOW, 2048 + BELOW):
         gap: Pair = scaled(GAPS[up - 1], 2)
         GAPS[up], POWERS[up] = over(gap, exact(10)) if gap.hi >= 10 else gap, POWERS[up - 1] + (gap.hi >= 10)
-    for down in range(1074, 0, -1):
+    for down in range(1074 + BELOW, -1, -1):
         gap = scaled(GAPS[down + 1], 0.5 if GAPS[down + 1].hi >= 2 else 5)
         GAPS[down], POWERS[down] = tidy(gap.hi, gap.lo), POWERS[down + 1] - (GAPS[down + 1].hi < 2)
 
@@ -49,12 +60,17 @@ _fill_gaps()
 
 
 def join_cells(
-    count: Py_ssize_t, columns: Sequence[tuple[bytes, str, Any, Any]], end: bytes, is_csv: bint
+    count: Py_ssize_t,
+    columns: Sequence[tuple[bytes, str, Any, Any]],
+    end: bytes,
+    is_csv: bint,
+    spare: Any = None,
 ) -> Any:
     """`count` lines: for each column its leading bytes and its cell, and then `end`.
 
     A column is (lead, kind, values, more). The values are 8 bytes each. Those of a text are the offsets into
     `more`. Those of a time are nanoseconds, with `more` decimals. CSV has nothing for null, and 1 for 1.0.
+    The result is a view of `spare`, if that array is large enough.
     """
     width: Py_ssize_t = len(columns)
     room = np.zeros((width + 1) * cython.sizeof(Cursor), np.uint8)
@@ -75,11 +91,15 @@ def join_cells(
         elif kind == "time":
             cursors[j].decimals = more
         size += int(values[count] - values[0]) if kind == "text" else count * WIDEST
-    lines = np.empty(size, np.uint8)
+    lines = spare if spare is not None and len(spare) >= size else np.empty(size + size // 8, np.uint8)
     first = cython.cast(p_uchar, _start(lines))
     out = first
     with cython.nogil:
         for row in range(count):
+            for j in range(0 if row & (BLOCK - 1) else width):
+                if cursors[j].kind == 1:
+                    next_values = cython.cast(cython.p_ulonglong, cursors[j].values + row)
+                    _spell(cython.address(cursors[j].block), next_values, min(BLOCK, count - row))
             for j in range(width):
                 out = _cell(cursors + j, row, _lead(cursors + j, out), is_csv)
             out = _lead(cursors + width, out)
@@ -109,7 +129,7 @@ def _lead(cursor: cython.pointer[Cursor], out: p_uchar) -> p_uchar:
 def _cell(cursor: cython.pointer[Cursor], row: Py_ssize_t, out: p_uchar, is_csv: bint) -> p_uchar:
     value: longlong = cursor.values[row]
     if cursor.kind == 1:
-        return _double(cython.cast(ulonglong, value), out, is_csv)
+        return _double(cython.address(cursor.block), row & (BLOCK - 1), value, out, is_csv)
     if cursor.kind == 0:
         size: Py_ssize_t = cursor.values[row + 1] - value
         memcpy(out, cursor.text + value, size)
@@ -164,62 +184,92 @@ def _integer(value: ulonglong, out: p_uchar) -> p_uchar:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _shortest(whole: longlong, gap: Pair, reach_below: double) -> longlong:
-    """The digits of `whole` gaps, or 0 if no whole number is near enough."""
-    value: Pair = scaled(gap, whole)
-    base: longlong = cython.cast(longlong, value.hi)
-    rest: double = (value.hi - base) + value.lo
-    base += cython.cast(longlong, floor(rest))
-    rest -= floor(rest)
-    last: longlong = cython.cast(ulonglong, base) % 10
-    # The margins leave out what lies halfway to a neighbour, and the error of the table.
-    above: double = 0.5 * gap.hi - 1e-9
-    below: double = reach_below * gap.hi - 1e-9
-    is_down: longlong = last + rest < below
-    is_up: longlong = 10 - (last + rest) < above
-    step: longlong = rest > 0.5
-    if reach_below < 0.5 and not (is_down | is_up | step) and rest >= below:
-        return base + 1 if 1 - rest < above else 0
-    return base + step + (is_down | is_up) * (10 * is_up - last - step)
+def _four(value: cython.uint) -> cython.uint:
+    upper: cython.uint = value * 5243 >> 19
+    twos: cython.uint = upper | (value - 100 * upper) << 16
+    upper = (twos * 103 >> 10) & 0x000F000F
+    return upper | (twos - 10 * upper) << 8
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _spell(block: cython.pointer[Spelled], values: cython.p_ulonglong, count: Py_ssize_t) -> cython.void:
+    """Finds 17 digits for each double. All but the first loop vectorise, as they use no 64-bit integers."""
+    wholes = cython.declare(double[64])
+    gaps = cython.declare(double[128])
+    reaches = cython.declare(double[64])
+    halves = cython.declare(cython.int[128])
+    for i in range(count):
+        exponent: Py_ssize_t = values[i] >> 52 & 2047
+        fraction: ulonglong = values[i] << 12 >> 12
+        if not exponent and fraction:
+            shift: Py_ssize_t = leading_zeros(fraction) - 11
+            exponent, fraction = 1 - shift, fraction << (shift + 12) >> 12
+        gap: Pair = GAPS[exponent + BELOW]
+        block.point[i] = POWERS[exponent + BELOW] + 17
+        reaches[i] = 0.5
+        if not fraction:  # below a power of two the doubles lie twice as close
+            reaches[i] = 0.25
+            if 0.75 * gap.hi < 1:
+                gap = scaled(gap, 10)
+                block.point[i] -= 1
+        wholes[i] = double_of(fraction | cython.cast(ulonglong, 1075) << 52)
+        set_split(gaps + i, 0, BLOCK, gap)
+    for i in range(count):
+        value: Pair = scaled(get_split(gaps + i, 0, BLOCK), wholes[i])
+        high: double = floor(value.hi * 1e-8)
+        low: double = fma(high, -1e8, value.hi) + floor(value.lo)
+        rest: double = value.lo - floor(value.lo)
+        last: double = low - 10 * floor((low + 0.5) * 0.1)
+        # The margins leave out what lies halfway to a neighbour, and the error of the table.
+        above: double = 0.5 * gaps[i] - 1e-9
+        below: double = reaches[i] * gaps[i] - 1e-9
+        step: double = 1.0 if rest > min(0.5, below) else 0.0
+        step = 10 - last if 10 - (last + rest) < above else step
+        low += -last if last + rest < below else step
+        carry: double = floor((low + 0.5) * 1e-8)
+        gaps[i], wholes[i] = high + carry, low - carry * 1e8
+    for i in range(count):
+        factor: double = 10.0 if gaps[i] < 1e8 else 1.0
+        block.point[i] -= cython.cast(cython.int, factor) >> 3
+        carry = floor((wholes[i] * factor + 0.5) * 1e-8)
+        high = gaps[i] * factor + carry
+        first: double = floor((high + 0.5) * 1e-8)
+        block.first[i] = cython.cast(cython.int, first)
+        halves[2 * i] = cython.cast(cython.int, high - first * 1e8)
+        halves[2 * i + 1] = cython.cast(cython.int, wholes[i] * factor - carry * 1e8)
+    for i in range(2 * count):
+        eight: cython.uint = halves[i]
+        four: cython.uint = eight // cython.cast(cython.uint, 10000)
+        block.digits[2 * i], block.digits[2 * i + 1] = _four(four), _four(eight - 10000 * four)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _double(bits: ulonglong, out: p_uchar, is_csv: bint) -> p_uchar:
-    exponent: Py_ssize_t = bits >> 52 & 2047
-    if exponent == 2047:
+def _double(
+    block: cython.pointer[Spelled], i: Py_ssize_t, bits: ulonglong, out: p_uchar, is_csv: bint
+) -> p_uchar:
+    if bits >> 52 & 2047 == 2047:
         memcpy(out, cython.cast(cython.p_const_char, b"null"), 4)
         return out + (0 if is_csv else 4)
     out[0] = ord("-")
     out += bits >> 63
-    fraction: longlong = bits << 12 >> 12
-    if not (exponent or fraction):
+    if not bits << 1:
         memcpy(out, cython.cast(cython.p_const_char, b"0.0"), 4)
         return out + (1 if is_csv else 3)
-    whole: longlong = fraction | cython.cast(longlong, exponent > 0) << 52
-    exponent = max(exponent, 1)
-    point: Py_ssize_t = POWERS[exponent] + 17
-    # Below a power of two the doubles lie twice as close.
-    value: ulonglong = _shortest(whole, GAPS[exponent], 0.5 if fraction else 0.25)
-    if not value:
-        value, point = _shortest(whole, scaled(GAPS[exponent], 10), 0.25), point - 1
-    is_short: ulonglong = value < TEN_16
-    value, point = value * (1 + 9 * is_short), point - is_short
-    while value < TEN_16:
-        value, point = value * 10, point - 1
-
-    first: ulonglong = value // TEN_16
-    upper: ulonglong = _eight(value // 100000000 - first * 100000000)
-    lower: ulonglong = _eight(value % 100000000)
+    point: Py_ssize_t = block.point[i]
+    upper: ulonglong = load(cython.cast(p_const_uchar, block.digits + 4 * i))
+    lower: ulonglong = load(cython.cast(p_const_uchar, block.digits + 4 * i + 2))
     count: Py_ssize_t = (
-        17 - (leading_zeros(lower) >> 3) if lower else 9 - (leading_zeros(upper) >> 3) if upper else 1
+        (17 if lower else 9) - (leading_zeros((lower if lower else upper) | 1) >> 3) - (not upper | lower)
     )
     if -5 < point <= 0:
         memcpy(out, cython.cast(cython.p_const_char, b"0.00000"), 8)
         out += 2 - point
-    out[0] = 48 + first
+    out[0] = 48 + block.first[i]
     if point <= -5 or point > 16:
         out[1] = ord(".")
         _put(out + 2, upper)
