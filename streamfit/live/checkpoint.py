@@ -72,7 +72,9 @@ def to_model(tracker: Tracker, **more: Any) -> Any:
         "settings": tracker.settings.portable(),
     }
     bad = tracker.bad + int(entries["bad"].sum())
-    hint = f"{count - len(main):,} series with other options are not among these; `streamfit show` has them."
+    hint = (
+        f"{count - len(main):,} series with other options are not among these; `show` with a limit lists all."
+    )
     model.provenance = Provenance(
         by=by, bad=bad, messages=tracker.messages, hints=(hint,) * bool(others), other={"watch": rest | more}
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from streamfit import storage
 from streamfit.errors import StateError
 from streamfit.inference.snapshot import Snapshot
 from streamfit.live import checkpoint
@@ -20,6 +21,7 @@ from streamfit.models.groups import Groups
 from streamfit.options.base import require
 from streamfit.options.reading import Reading
 from streamfit.options.watching import Limits
+from streamfit.views.feed import write
 
 VERSIONS = (1, 2)
 
@@ -53,9 +55,11 @@ def with_journal(path: str | os.PathLike[str], model: Any) -> Any:
     return checkpoint.to_model(tracker, version=VERSIONS[-1], generation="", **kept)
 
 
-def has_unlike_series(model: Any) -> bool:
-    """Whether it is a watch's state with more series than the model itself can hold."""
-    return bool(model.provenance.other.get("watch", {}).get("others"))
+def show_series(path: str, limits: Limits, as_json: bool, **options: Any) -> None:
+    """What `show` does when it is given limits."""
+    for name in ("output", "sort", "top", "force", "ridge"):
+        require(not options.pop(name, None), f"--{name} cannot go with limits")
+    write(as_snapshot(storage.load(path), limits, **options), as_json, is_stamped=False)
 
 
 def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
@@ -64,7 +68,7 @@ def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
     require(spec.degree == 1, "limits need a straight line")
     require(limits.has_limits or limits.within is None, "--within needs a limit: give --below or --above")
     tracker = Tracker(_settings(model, limits, **solving))
-    if "watch" in model.provenance.other:
+    if _watch_of(model):
         checkpoint.restore(tracker, model)
     else:
         checkpoint.adopt(tracker, model)
@@ -86,9 +90,17 @@ def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
     return replace(snapshot, series=series, events=())
 
 
+def _watch_of(model: Any) -> dict[str, Any]:
+    """What a watch saved beside the sums, unless they have since been merged with others."""
+    other = model.provenance.other
+    saved: dict[str, Any] = {} if "parts" in other else other.get("watch", {})
+    count = len(model) if isinstance(model, Groups) else 1
+    return saved if len(saved.get("main", range(count))) == count else {}
+
+
 def _settings(model: Any, limits: Limits | None = None, **solving: Any) -> Settings:
     prototype = model.prototype if isinstance(model, Groups) else model
-    saved, spec = model.provenance.other.get("watch", {}), prototype.spec
+    saved, spec = _watch_of(model), prototype.spec
     design = prototype.fit().design
     require(not design.factors, "limits need a single x")
     span = f"{spec.span:.0f}ns" if spec.timed else spec.span

@@ -38,8 +38,11 @@ def display(as_json: bool) -> Iterator[Show]:
         yield lambda snapshot: live.update(table(snapshot, *live.console.size), refresh=True)
 
 
-def write(snapshot: Snapshot, as_json: bool) -> None:
-    (_write_json if as_json else _write_text)(snapshot)
+def write(snapshot: Snapshot, as_json: bool, is_stamped: bool = True) -> None:
+    if as_json:
+        _write_json(snapshot)
+    else:
+        _write_text(snapshot, is_stamped)
 
 
 def _write_json(snapshot: Snapshot) -> None:
@@ -56,7 +59,7 @@ def _write_json(snapshot: Snapshot) -> None:
     sys.stdout.flush()
 
 
-def _write_text(snapshot: Snapshot) -> None:
+def _write_text(snapshot: Snapshot, is_stamped: bool = True) -> None:
     moment = datetime.fromtimestamp(snapshot.time).isoformat(" ", "seconds")
     for series in snapshot.series:
         parts = [_status(series, snapshot)]
@@ -68,7 +71,7 @@ def _write_text(snapshot: Snapshot) -> None:
             parts += [f"now {short(series.value, 6)}", rates_text(series)]
             parts.append("" if series.cause and series.alert == BEYOND else forecast_text(series))
         parts += [series.note, counts_text(series.counts)]
-        print(moment, printable(f"{_name(series)}: {'; '.join(filter(None, parts))}"))
+        print(*[moment] * is_stamped, printable(f"{_name(series)}: {'; '.join(filter(None, parts))}"))
     sys.stdout.flush()
 
 
