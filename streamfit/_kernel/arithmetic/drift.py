@@ -15,7 +15,7 @@ Band = cython.struct(
     centre_x=double,
     centre_variance=double,
     slope=double,
-    stderr=double,
+    slope_error=double,
     scatter=double,
     jitter=double,
     reach=double,
@@ -57,7 +57,7 @@ def drift_variances(drifts: cython.const[double][:, ::1], times: cython.const[do
 def _excess(band: cython.pointer[Band], run: double) -> double:
     """By how much the band misses the value at this distance from the crossing."""
     t: double = band.crossing + run
-    tilt: double = band.stderr * ((band.crossing - band.centre_x) + run)
+    tilt: double = band.slope_error * ((band.crossing - band.centre_x) + run)
     line: double = band.centre_variance + tilt * tilt + band.scatter
     variance: double = max(line, _variance(cython.address(band.drift), t) + band.jitter)
     return fabs(band.slope * run) - band.reach * sqrt(variance)
@@ -68,33 +68,33 @@ def _excess(band: cython.pointer[Band], run: double) -> double:
 @cython.exceptval(check=False)
 def _end(band: cython.pointer[Band], direction: double) -> double:
     """The nearest place in that direction where the band lets go of the value."""
-    near: double = 0
+    inner: double = 0
     below: double = _excess(band, 0)
     if not (isfinite(band.crossing) and below < 0):
         return band.crossing if below == 0 else NAN
-    far: double = band.centre_x - band.crossing
-    if not (far * direction > 0 and _excess(band, far) > 0):
-        far = -direction * below / fabs(band.slope)
+    outer: double = band.centre_x - band.crossing
+    if not (outer * direction > 0 and _excess(band, outer) > 0):
+        outer = -direction * below / fabs(band.slope)
         for _ in range(40):
-            if _excess(band, far) > 0:
+            if _excess(band, outer) > 0:
                 break
-            near, far = far, 1.25 * far
+            inner, outer = outer, 1.25 * outer
         else:
-            far *= 1e6
-            if not _excess(band, far) > 0:
+            outer *= 1e6
+            if not _excess(band, outer) > 0:
                 return direction * INFINITY
-    below, above = _excess(band, near), _excess(band, far)
+    below, above = _excess(band, inner), _excess(band, outer)
     moved: Py_ssize_t = 0
-    run: double = far
+    run: double = outer
     for _ in range(100):  # false position, with the Illinois rule
-        run = near + (far - near) * (below / (below - above))
+        run = inner + (outer - inner) * (below / (below - above))
         excess: double = _excess(band, run)
         if fabs(excess) <= 1e-11 * fabs(band.slope * run):
             break
         if excess > 0:
-            far, above, below, moved = run, excess, below / 2 if moved > 0 else below, 1
+            outer, above, below, moved = run, excess, below / 2 if moved > 0 else below, 1
         else:
-            near, below, above, moved = run, excess, above / 2 if moved < 0 else above, -1
+            inner, below, above, moved = run, excess, above / 2 if moved < 0 else above, -1
     return band.crossing + run
 
 
