@@ -4,6 +4,7 @@ A range of text begins after a line break, on the guess that no quoted cell hold
 the true end of a row. So the guess was right exactly when the part before ended where this one began.
 """
 
+import itertools
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -129,6 +130,32 @@ class TextPart(Part):
             piece, at_line_end = line
             outcome.end += len(piece)
             yield memoryview(piece)
+
+
+@dataclass(frozen=True)
+class Bundle(Part):
+    """Small files of one layout, read as one text on the guess that they hold nothing but readings."""
+
+    parts: tuple[TextPart, ...]
+
+    def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
+        layout = self.parts[0].layout
+        bodies = []
+        for part in self.parts:
+            with checked(part), part.source.open() as stream:
+                body = stream.read(part.size)[layout.start :]
+            bodies += [body] if body.endswith(b"\n") else [body, b"\n"]
+        decoder = layout.decoder(self.name, at_start=False)
+        decoder.resume(None)
+        for decoded in itertools.chain(decoder.feed_all([b"".join(bodies)]), decoder.finish()):
+            yield prepare(decoded, layout.choice)
+        advance(self.size)
+        outcome.tally, outcome.carry = decoder.tally, decoder.carry
+
+    @staticmethod
+    def is_confirmed_by(outcome: Outcome) -> bool:
+        tally, ledger = outcome.tally, outcome.carry.ledger
+        return not (outcome.error or tally.bad or tally.passed_over or (ledger and ledger.misses))
 
 
 def _seconds(column: Column) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 from streamfit.batch import Batch
-from streamfit.engine.parts import C, Outcome, Part, TextPart, checked, read_part
+from streamfit.engine.parts import Bundle, C, Outcome, Part, TextPart, checked, read_part
 from streamfit.engine.plan import Plan
 from streamfit.errors import DataError
 from streamfit.formats.decoder import Carry, LineError, Tally
@@ -35,7 +35,7 @@ def consume(
 ) -> tuple[C, Tally]:
     """Gives each part a consumer of its own, and merges those in the order of the rows."""
     threads = 1 if plan.once else threads or cores()
-    parts = plan.parts(threads if threads > 1 else None)
+    parts = plan.parts(threads)
     tally = Tally()
     with progress_bar(plan.size, wanted=progress) as advance:
         if threads == 1 or len(parts) == 1:
@@ -77,6 +77,9 @@ def confirmed(
         if part.is_first:
             end, lines = part.start, getattr(part.source, "lines_before", 0)
         outcome = task.outcome()
+        if isinstance(part, Bundle) and not part.is_confirmed_by(outcome):
+            yield from confirmed(part.parts, start, at_once, tally)
+            continue
         is_in_place = outcome.begin == end or isinstance(outcome.error, OSError)
         if part.is_first or not isinstance(part, TextPart):
             carry = outcome.carry

@@ -1,5 +1,6 @@
 """Settles once, before the pass, what each input is and how its columns are read."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -8,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamfit.engine.inputs import Lookalikes, Understood, understand, understand_table
-from streamfit.engine.parts import Part, naming
+from streamfit.engine.parts import Bundle, Part, TextPart, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
 from streamfit.formats.columns import UnknownColumnError, fold
-from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet
+from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet
 from streamfit.formats.text.cells import Rule
 from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
@@ -20,6 +21,8 @@ from streamfit.sources.files import Input, LocalFile, RemoteFile, find_all
 SMALLEST_PART = 2**21
 LARGEST_PART = 2**27
 _MOST_DESCRIPTIONS = 3
+_BUNDLE = range(32, 256)
+"""How many small files are read as one."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,13 @@ class Plan:
     def parts(self, workers: int | None = None) -> list[Part]:
         """Parts enough to keep `workers` busy to the end; with None, each input whole."""
         size = None
-        if workers:
+        if workers and workers > 1:
             total = sum(reading.size or 0 for reading in self.readings)
             # Each part makes its own model of every group, so with groups there are as few as will do.
             share, largest = (1, 8 * LARGEST_PART) if self.by_names else (16, LARGEST_PART)
             size = min(max(total // (workers * share), SMALLEST_PART), largest)
-        return [part for reading in self.readings for part in reading.parts(size)]
+        parts = [part for reading in self.readings for part in reading.parts(size)]
+        return _bundled(parts) if workers else parts
 
     def check_output(self, path: str | os.PathLike[str] | None) -> None:
         """Refuses, before a long pass, a place that cannot be written or that is one of the inputs."""
@@ -189,6 +193,22 @@ def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, .
     if not (request.x and request.y) and len(set(map(frozenset, spellings))) < len(spellings):
         return _plan_files(files, replace(request, x=first.x_names, y=first.y_name), inputs)
     return _checked(Plan(request, readings, inputs, empty))
+
+
+def _bundled(parts: list[Part]) -> list[Part]:
+    def likeness(part: Any) -> Any:
+        is_small = isinstance(part, TextPart) and part.start == 0 and part.stop == part.source.size
+        is_small = is_small and 0 < part.size == part.stop < SAMPLE_BYTES and part.layout.splittable
+        return is_small and isinstance(part.layout, Layout) and not part.layout.passed_over and part.layout
+
+    bundled: list[Part] = []
+    for layout, alike in itertools.groupby(parts, likeness):
+        run: list[Any] = list(alike)
+        while layout and len(run) >= _BUNDLE.start:
+            some, run = run[: _BUNDLE.stop], run[_BUNDLE.stop :]
+            bundled.append(Bundle(some[0].name, None, 0, sum(part.size for part in some), tuple(some)))
+        bundled += run
+    return bundled
 
 
 def _unlike(found: Iterable[Understood | None]) -> list[Understood]:

@@ -58,7 +58,7 @@ def test_options_of_the_fit(five):
     assert records("fit", five, "--method", "deming")[0]["slope"] == pytest.approx(0.720759, abs=1e-6)
     assert records("fit", five, "--method", "deming", "--error-ratio", 1e12)[0]["slope"] == pytest.approx(0.6)
     assert records("fit", five, "--level", 0.9)[0]["terms"][1]["high"] == pytest.approx(1.265632, abs=1e-6)
-    assert records("fit", five, "--per", "hour")[0]["rate"] == pytest.approx(2160)
+    assert records("fit", five, "--per", "hour", "--time-unit", "s")[0]["rate"] == pytest.approx(2160)
     assert len(records("fit", five, "--degree", 2)[0]["terms"]) == 3
 
 

@@ -216,7 +216,7 @@ class Sieve:
         start: cython.p_const_uchar = cython.NULL
         size: cython.Py_ssize_t = self._cell(marks, cython.address(start))
         self.claim = 0
-        if self.opens_with_hash(marks) and not self.hashed:
+        if self.opens_with_hash(marks):
             # A spreadsheet fills a cell that is too narrow with hashes.
             overflows: cython.bint = size > 2 and start[size - 1] == ord("#") and count == self.width
             if not overflows and (
@@ -257,8 +257,10 @@ class Sieve:
             if not size:
                 continue
             if not _is_value(start, size):
-                if not cell and start[size - 1] == ord(":") and role in b"nt" and otherwise != Kind.READING:
-                    return Kind.MESSAGE  # a closing line such as `Flux: 0.5`
+                if not cell and otherwise != Kind.READING and is_letter(start[0]):
+                    # A detail such as `Flux: 0.5` shows two of these signs.
+                    if (start[size - 1] == ord(":")) + (role in b"nt") + (2 * count < self.width) > 1:
+                        return Kind.MESSAGE
                 has_word |= (
                     is_letter(start[0]) and size > 3 and (role == ord("n") or self.splitter.separator < 0)
                 )

@@ -134,6 +134,12 @@ class HeaderFinder:
         opens_well = kind_of(row.cells[0]) == self.kinds[0] in VALUES
         return not labelled and (opens_well or all(_kind_meant(cell) in VALUES for cell, _ in values))
 
+    def _mostly_reads(self, row: Row) -> bool:
+        """A row of the right width with several of its values in place, whatever its other cells hold."""
+        in_place = sum(kind_of(cell) == kind for cell, kind in self._values_in(row))
+        is_odd = row.is_comment or self._is_detail(row) or _numbers_the_columns(row)
+        return len(row.cells) == self.width and in_place > 1 and not is_odd
+
     def _is_subheading(self, row: Row) -> bool:
         """Units, a ruler or a comment between the header and the readings."""
         if row.is_prose or all(re.fullmatch(r"[-=_+:| ]*", cell) for cell in row.cells):
@@ -151,6 +157,12 @@ class HeaderFinder:
 
     def find_header(self, wanted: Sequence[str]) -> int | None:
         """The index of the header or, failing that, of a line of words that does not fit the readings."""
+        index, rows = self._nearest_header(wanted), self._rows
+        # A header that comes again is no reason to lose the rows below its first time.
+        repeats = (i for i in range(index or 0) if rows[i].cells == rows[index or 0].cells)
+        return next((i for i in repeats if any(count_values(row) > 1 for row in rows[i + 1 : i + 4])), index)
+
+    def _nearest_header(self, wanted: Sequence[str]) -> int | None:
         named = self._line_naming([name for name in wanted if not self._is_position(name)])
         if named is not None:
             return named
@@ -199,7 +211,8 @@ class HeaderFinder:
             first = self.solid
             while first and self._is_damaged_reading(self._rows[first - 1]):
                 first -= 1
-            return first
+            earlier = (index for index, row in enumerate(self._rows[:first]) if self._mostly_reads(row))
+            return first if header is not None else next(earlier, first)
         first = header + 1
         while first < len(self._rows) and first != self.solid and self._is_subheading(self._rows[first]):
             first += 1

@@ -1,5 +1,6 @@
 """The layout of delimited text: worked out once from a sample, and all that a decoder needs to know."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from streamfit.formats.columns import Choice, Heading, Pick, UnknownColumnError,
 from streamfit.formats.decoder import MOST_NAMED, Passed, TextDecoder, shown
 from streamfit.formats.detect.rules import as_number, decimal_mark, infer_rule, spellings
 from streamfit.formats.detect.separators import NAMES, VALUES, count_values, is_aligned, kind_of, spread
-from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure, thinned_out
+from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure, plain_structure
 from streamfit.formats.recipe import Recipe
 from streamfit.formats.text.cells import Rule
 from streamfit.formats.text.zones import find_zone
@@ -118,12 +119,14 @@ def detect_layout(
     """`sample` is the start of the input, or with `complete` all of it. `constants` are further columns."""
     if request.timezone:
         find_zone(request.timezone)
-    if thinned := thinned_out(sample, request):
+    if plain := plain_structure(sample, request):
         with suppress(StreamfitError):
-            table = detect_structure(thinned, request)
-            layout = _layout(table, request, live, constants)
-            if layout.first_line <= 2 and not any(
-                rule.words or rule.bare or rule.orders for rule in layout.rules
+            layout = _layout(plain, request, live, constants)
+            # Digits that may be dates take more rows to tell.
+            may_be_dates = any(re.fullmatch(r"(1[89]|2[01])\d{4,}", cell) for cell in plain.rows[0].cells)
+            if not (
+                may_be_dates
+                or any(rule.words or rule.orders or rule.kind == "clock" for rule in layout.rules)
             ):
                 return layout
     table = detect_structure(sample, request, complete)
@@ -201,7 +204,8 @@ def _own(choice: Choice) -> list[int]:
 def _rules(table: Structure, choice: Choice, request: Reading, constants: Sequence[str]) -> Iterator[Rule]:
     last = max(_own(choice), default=0)
     rows = [row.cells for row in table.rows if len(row.cells) > last and row.cells[0][:2] != "# "]
-    neighbours = _usual_decimal_mark(table, spread(rows, 100))
+    has_commas = table.separator != "," or b'"' in table.data
+    neighbours = _usual_decimal_mark(table, spread(rows, 100)) if has_commas else "."
 
     def column(position: int) -> list[str]:
         return (
@@ -227,7 +231,8 @@ def _rules(table: Structure, choice: Choice, request: Reading, constants: Sequen
         is_weight = place == choice.weight_place
         if is_weight and rule.kind != "number":
             raise DataError(f"column {name!r} holds times, which cannot be weights")
-        yield replace(rule.narrowed(cells, last=True) if table.complete else rule, is_weight=is_weight)
+        rule = rule.narrowed(cells, last=True) if table.complete else rule
+        yield replace(rule, is_weight=True) if is_weight else rule
 
 
 def _is_one_number(table: Structure, positions: Sequence[int]) -> bool:
@@ -249,6 +254,8 @@ def _choose(table: Structure, request: Reading, live: bool, constants: Mapping[s
             f"with --header {table.line_at(table.misfit.start)}"
         ) from None
 
+    if len(table.places) == len(table.kinds) and not constants:
+        return choice
     places = [*table.places, *((FIXED + place,) for place in range(len(constants)))]
 
     def cells(pick: Pick) -> Pick:

@@ -25,6 +25,7 @@ _NUMBER = re.compile(
 )
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{2,3}(?=\1))*[.,]\d{3}")
 _MIXED = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}(?!\1)[.,]\d*")
+_PLAIN = re.compile(r"(?:(?!(?:1[89]|2[01])\d{4,}(?:\0|$))-?\d++(?:\.\d++)?(?:e[-+]?\d++)?(?:\0|$))++")
 _ANY_DIGIT = str.maketrans("23456789", "11111111")
 _DAY_OF_YEAR_NAME = re.compile(r"\+(?:doy|[jy]day|jd|julian.?day|day.?of.?year)(?:\+|$)", re.IGNORECASE)
 _CLOCK_NAME = re.compile(r"(?<![a-z])hhmm(ss)?(?![a-z])", re.IGNORECASE)
@@ -78,6 +79,13 @@ def infer_rule(
     )
     fills = {fill.strip().lower() for fill in request.missing}
     cells = [cell for cell in sample if cell.strip().lower() not in fills] if fills else sample
+    if (
+        separator == ","
+        and not (joined or request.decimal)
+        and _PLAIN.fullmatch("\0".join(cells))
+        and not _CLOCK_NAME.search(name)
+    ):
+        return replace(rule, decimal=".", is_guessed=True)
     found = spellings(cells)
     numbers = [(match, count) for text, count in found.items() if (match := as_number(text))]
 

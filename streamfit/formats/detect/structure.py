@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.columns import fold, mentioned
-from streamfit.formats.detect.header import HeaderFinder
+from streamfit.formats.detect.header import Columns, HeaderFinder
 from streamfit.formats.detect.sections import table_start
 from streamfit.formats.detect.separators import (
     ALIGNED,
     Row,
+    count_values,
     find_separator,
     given_separator,
     is_aligned,
+    kind_of,
     split,
 )
 from streamfit.limits import MAX_PREAMBLE_LINES, MAX_ROW_BYTES
@@ -144,25 +146,31 @@ def line_shapes(lines: bytes) -> bytes:
     return lines.translate(None, _FILLING)
 
 
-def thinned_out(sample: bytes, request: Reading) -> bytes | None:
-    """A few lines that stand for a long sample whose rows are all alike, with commas between full cells."""
-    if len(sample) < 1500 or request.encoding or request.separator or (request.header or 0) > 1:
+def plain_structure(sample: bytes, request: Reading) -> Structure | None:
+    """A short way for the commonest input: a header, and rows of one shape with commas between their cells.
+
+    A few rows from all over stand for the others.
+    """
+    if request.encoding or request.separator or request.header is not None or not sample.isascii():
         return None
     start, end = sample.find(b"\n") + 1, sample.rfind(b"\n") + 1
     shapes = line_shapes(sample[start:end])
     shape = shapes[: shapes.find(b"\n") + 1]
-    if not _PLAIN_SHAPE.fullmatch(shape) or shapes != shape * (len(shapes) // len(shape)):
+    count = len(shapes) // (len(shape) or 1)
+    if count < 10 or not _PLAIN_SHAPE.fullmatch(shape) or shapes != shape * count:
         return None
-    if sample.count(b",", 0, start) != shape.count(b",") or not sample.isascii():
+    cuts = [sample.rfind(b"\n", 0, at) + 1 for at in range(end - 1, start, (start - end) // 5)]
+    first = sample.split(b"\n", 4)[:4]
+    data = b"\n".join([*first, *(sample[at : sample.find(b"\n", at)] for at in reversed(cuts)), b""])
+    header, *rows = split(data, ",", "utf-8")
+    kinds, *others = {tuple(map(kind_of, row.cells)) for row in rows}
+    is_named = all(cell[:1].isalpha() and kind_of(cell) == "text" for cell in header.cells)
+    if others or not is_named or len(header.cells) != len(kinds) or "" in kinds or count_values(rows[0]) < 2:
         return None
-    step = (end - start) // 8 + 1
-    cuts = [sample.rfind(b"\n", 0, at) + 1 for at in range(start + step, end, step)]
-    lines = [
-        sample[: sample.find(b"\n", start) + 1],
-        *(sample[at : sample.find(b"\n", at) + 1] for at in cuts),
-    ]
-    thinned = b"".join(lines)
-    return None if re.search(rb",\s*[,\n]|\n,", thinned) else thinned
+    names, places = Columns.one_per_cell(header.cells, len(kinds))
+    return Structure(
+        data, 0, "utf-8", "utf-8", ",", names, places, [*kinds], header, None, [header], rows, False
+    )
 
 
 def _encoding(sample: bytes, given: str | None) -> str:

@@ -38,7 +38,7 @@ _SHAPES = {
 }
 # After a time or with units, pairs are also aligned or delimited columns.
 _LOOSE_PAIRS = re.compile(
-    rb"(%s)?(?![^:=]*\b\d{1,2}:\d\d)(\d+ [^:=,;|]*: )?(%s( [^\s,;|:=]{1,8}+(?![:=]))?[ \t,;|]*+)++[^,;|\t]*"
+    rb"(%s)?(?![^:=]*\b\d{1,2}:\d\d)(\d+ [^=,;|]*: )?(%s( [^\s,;|:=]{1,8}+(?![:=]))?[ \t,;|]*+)++[^,;|\t]*"
     % (_STAMP, _PAIR)
 )
 
@@ -46,6 +46,8 @@ _LOOSE_PAIRS = re.compile(
 def dialect_of(sample: bytes, request: Reading | None = None) -> str | None:
     """The dialect of most of the last lines, which are past any title or banner. None if there is none."""
     tail = sample[-4096:] if sample.count(b"\n", -4096) > 40 else sample
+    if not any(mark in tail for mark in b":=[{"):
+        return None
     lines = (line.strip() for line in reversed(tail.removeprefix(codecs.BOM_UTF8).splitlines()))
     last = list(itertools.islice((line for line in lines if re.match(rb"(?!#)(\D*\d|\{)", line)), 9))
 
