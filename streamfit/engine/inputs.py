@@ -211,7 +211,14 @@ def _delimited(source: Input, request: Reading, title: str = "") -> Understood:
     reread = (lambda: iter([whole])) if whole else _rereader(source)
     if layout.order_is_open and reread:
         layout = settle_date_order(layout, reread)
-    if reread and not whole and layout.summed and not layout.order_is_open and not _resumed_at(source):
+    if (
+        reread
+        and not whole
+        and layout.summed
+        and layout.has_labels
+        and not layout.order_is_open
+        and not _resumed_at(source)
+    ):
         layout = settle_top_total(layout, reread)
     description = layout.describe()
     if title:  # how the sheet was rewritten as text is no concern of the user's

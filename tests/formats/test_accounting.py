@@ -115,6 +115,21 @@ def test_subtotals_above_their_rows(read):
     assert read("g,x,y\nAll,90,180\n" + groups)[0] == points(10) * 2
 
 
+def test_totals_need_no_word(read):
+    blocks = (lines(lambda i: f"a,{i},{2 * i}", 3000) + "a region,4498500,8997000\n") * 20
+    assert read("g,x,y\n" + blocks)[0] == points(3000) * 20
+    found, tally = read("x,y\n" + lines(lambda i: f"{i},{i * i}", 10) + "45,285\n")
+    assert (len(found), tally.first_passed[0].line) == (10, 12)
+    doubling = [1, 1, 2, 4, 8, 16, 32]
+    assert len(read("x,y\n" + "".join(f"{x},{3 * x}\n" for x in doubling))[0]) == 7
+
+
+def test_leading_rows_are_not_taken_for_titles(read):
+    assert read(lines(lambda i: f"{'ab' if i < 30 else i},{i},{2 * i}", 100), x="2", y="3")[0] == points(100)
+    with pytest.raises(DataError, match="another separator"):
+        read("x;y\n" + "1;2\n" * 50 + "x,y\n" + "1,2\n" * 5000)
+
+
 def test_other_statistics_are_proved_too(read):
     y = [3.5, 1.25, 8, 2, 7.5]
     works = {"Average": np.mean, "Median": np.median, "Min": np.min, "Max": np.max, "Count": len}
@@ -137,6 +152,8 @@ def test_a_total_that_does_not_add_up_is_kept_and_named(read):
         ("x,y", "{},{}", "volts,amps\n5,1", "header of another table"),
         ("x,y,z", "{},{},1", "x,hum,z\n5,1,1", "starts a second table"),
         ("g,x,y", "a,{},{}", "a;5;1", "1 field where 3"),
+        ("g,x,y", "a,{},{}", "a 5 1", "1 field where 3"),
+        ("x,y", "{},{}", "Time (s),Flow rate\n5,1", "header of another table"),
         ("x,y", "{},{} mV", "5,1 V", "marked 'mV'"),
         ("x,y,note", "{},{},", "5,1,000,", "4 fields"),
         ("x,y,site,note", "{},{},north,ok", "5,55,1,north,ok", "5 fields"),

@@ -43,6 +43,9 @@ def read(tmp_path):
         ("08:59:59.000 -> temp,hum\n", "{clock}.125 -> {y},48", "time", "temp"),
         ("08:59:59.000 -> Booting\n", "{clock}.125 -> temp:{y} hum:48", "1", "temp"),
         ("", "2026-03-14 {clock} Temp: {y}", "1+2", "4"),
+        ("", "2026-03-14 {clock},125 INFO temp={y}", "1", "temp"),
+        ("", "[2026-03-14 {clock}.125] {y},48.5", "1", "2"),
+        ("", "shed/raw {i},{y}", "2", "3"),
         ("", "2026-03-14 {clock} Temp: {y} C, Hum: 48 %", "timestamp", "Temp"),
         ("", "Run: {i} s\tTemperature: {y} *C", "Run", "Temperature"),
         ("", "Run time: {i} s, Air temp: {y} C", "Run time", "Air temp"),
@@ -50,7 +53,7 @@ def read(tmp_path):
         ("", 'tele/shed/SENSOR {{"Time":"2026-03-14T{clock}","Probe":{{"T":{y}}}}}', "Time", "Probe.T"),
         ("", '{clock}.125 -> {{"v":{y}}}', None, "v"),
         (
-            "PING a (::1) 56 data bytes\n",
+            "PING a 56 data bytes\n",
             "[{unix}.25] 64 bytes from a (::1): icmp_seq=1 time={y} ms",
             "1",
             "time",

@@ -108,7 +108,7 @@ def test_line_protocol_cut_inside_its_last_timestamp_is_refused(tmp_path):
     [
         (b"temp:21.5\thum:40", {"temp": "21.5", "hum": "40"}),
         (b"temp=21.5 hum=40", {"temp": "21.5", "hum": "40"}),
-        (b"Air temp: 21.5 C  hum: 40 %", {"Air temp": "21.5", "hum": "40"}),
+        (b"Air temp: 21.5 C  hum: 40 %", {"Air temp": "21.5", "hum": "40 %"}),
         (b"temp:21,5;air hum:40", {"temp": "21,5", "air hum": "40"}),
         (b"time: 2026-03-01 10:00:00, v: 3", {"time": "2026-03-01 10:00:00", "v": "3"}),
     ],

@@ -221,11 +221,14 @@ def _end_of_line(p: cython.p_const_uchar, end: cython.p_const_uchar) -> cython.p
 @cython.exceptval(check=False)
 def _is_message(p: cython.p_const_uchar) -> cython.bint:
     """Whether a line is words, such as a device's banner, and not a piece of a record."""
-    if p[0] in b"0123456789[\0":
-        return False
+    opens_like_one: cython.bint = p[0] in b"0123456789[\0"
+    words: cython.int = 0
     while p[0] not in b'\n{}"=':
+        if p[0] in b",;\t" and ord("0") <= p[1] <= ord("9"):
+            return False
+        words += p[0] == ord(" ") and ord("a") <= p[1] <= ord("z") and ord("a") <= p[2] <= ord("z")
         p += 1
-    return p[0] == ord("\n")
+    return p[0] == ord("\n") and (words > 2 or not opens_like_one)
 
 
 def lay_out_records(data: cython.uchar[::1]) -> bool:

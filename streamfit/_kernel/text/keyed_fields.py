@@ -249,6 +249,39 @@ def read_json(record: cython.pointer[Record], p: p_const_uchar) -> p_const_uchar
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def _after_unit(p: p_const_uchar) -> p_const_uchar:
+    """Takes a short word that closes a value, so that a change of unit is noticed. OK or LOW is none."""
+    if p[0] != ord(" ") or _is_digit(p[1]):
+        return p
+    end: p_const_uchar = p + 1
+    capitals: cython.int = 0
+    while end[0] > 127 or end[0] in b"%/*" or ord("a") <= end[0] | 32 <= ord("z"):
+        capitals += ord("A") <= end[0] <= ord("Z")
+        end += 1
+    is_unit: cython.bint = 1 < end - p < 6 and (capitals < 2 or capitals < end - p - 1)
+    return end if is_unit and end[0] in b",;|\t\r\n" else p
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _after_level(p: p_const_uchar) -> p_const_uchar:
+    """Skips a log's INFO or [DEBUG]."""
+    start: p_const_uchar = p + (p[0] == ord("["))
+    end: p_const_uchar = start
+    while ord("A") <= end[0] <= ord("Z"):
+        end += 1
+    size: Py_ssize_t = end - start
+    is_level: cython.bint = (size == 4 and memcmp(start, b"INFO", 4) == 0) or (
+        size == 5 and memcmp(start, b"DEBUG", 5) == 0
+    )
+    end += is_level and end[0] == ord("]")
+    return _after(end, 1) if is_level and end[0] == ord(" ") else p
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def read_prefix(record: cython.pointer[Record], p: p_const_uchar, has_topic: cython.bint) -> p_const_uchar:
     """Takes the time and the topic that a monitor prints before a payload, and gives where that begins."""
     timestamp: cython.p_const_char = b"timestamp"
@@ -268,7 +301,7 @@ def read_prefix(record: cython.pointer[Record], p: p_const_uchar, has_topic: cyt
         if rest[0] != ord("\n"):
             end -= (end - 1)[0] == ord(":")
             _offer(record, cython.cast(p_const_uchar, timestamp), 9, start, end - start, PLAIN)
-            p = rest
+            p = _after_level(rest)
     end = p
     while has_topic and end[0] not in b'{["\n':
         end += 1
@@ -381,6 +414,7 @@ def read_pairs(record: cython.pointer[Record], p: p_const_uchar) -> p_const_ucha
             p = _after(p, 16)
             while _value_goes_on(p):
                 p = _after(p + 1, 16)
+            p = _after_unit(p) if p > text and _is_digit((p - 1)[0]) else p
             _offer(record, name, size, text, p - text, PLAIN)
             pairs += 1
             name = p

@@ -73,7 +73,7 @@ def _is_jumble(start: cython.p_const_uchar, size: cython.Py_ssize_t) -> cython.b
     for i in range(size):
         if start[i] in b" \t,;|:":
             return False
-        letters += is_letter(start[i])
+        letters += is_letter(start[i]) or start[i] == ord("=")
     return letters > 1
 
 
@@ -264,9 +264,11 @@ class Sieve:
                 has_word |= (
                     is_letter(start[0]) and size > 3 and (role == ord("n") or self.splitter.separator < 0)
                 )
+            elif count == 1 < self.width and _is_jumble(start, size):
+                continue
             elif role == ord("t"):
                 has_time = True
-            elif count > 1 or self.width == 1 or not _is_jumble(start, size):
+            else:
                 return otherwise
         if has_time:  # a message may bear the time like a reading
             return Kind.MESSAGE if has_word and otherwise != Kind.READING else otherwise

@@ -25,6 +25,37 @@ FIXED = 1 << 30
 BLOCK = cython.declare(cython.Py_ssize_t, 1 << 14)
 
 
+@cython.cfunc
+def fill_gaps(
+    text: cython.p_uchar,
+    size: cython.Py_ssize_t,
+    gap: bytes,
+    offset: cython.Py_ssize_t,
+    separator: cython.uchar,
+) -> cython.int:
+    width: cython.Py_ssize_t = len(gap)
+    spelled: cython.p_const_uchar = gap
+    start: cython.Py_ssize_t = 0
+    while start < size:
+        stop: cython.p_uchar = cython.cast(cython.p_uchar, memchr(text + start, LF, size - start))
+        end: cython.Py_ssize_t = stop - text if stop else size
+        at: cython.Py_ssize_t = start + offset
+        while at + width <= end and text[at] != separator and memcmp(text + at, spelled, width):
+            at += 1
+        if at + width <= end and text[at] != separator:
+            memset(text + at, SPACE, width)
+            text[at] = separator
+        start = end + 1
+    return 0
+
+
+def with_gaps_filled(data: bytes, gap: bytes, offset: cython.Py_ssize_t, separator: cython.uchar) -> bytes:
+    """As a scanner sees the text."""
+    text = bytearray(data)
+    fill_gaps(text, len(text), gap, offset, separator)
+    return bytes(text)
+
+
 @cython.final
 @cython.cclass
 class Scanner:
@@ -66,8 +97,9 @@ class Scanner:
     keeps_bad = cython.declare(cython.bint, visibility="public")
     numbers_rows = cython.declare(cython.bint, visibility="public")
     """Whether `scan` gives the line of every row."""
-    arrow = cython.declare(cython.uchar, visibility="public")
-    """If set, the separator that ` -> ` stands for."""
+    gap = cython.declare(bytes, visibility="public")
+    """If set, the first of these in a line, from byte `gap_from` on, stands for a separator."""
+    gap_from = cython.declare(cython.Py_ssize_t, visibility="public")
     notes: cython.p_longlong
     noted = cython.declare(cython.Py_ssize_t, visibility="readonly")
     note_room: cython.Py_ssize_t
@@ -170,11 +202,6 @@ class Scanner:
         size = min(size, max(BLOCK, self.pending))
         self.splitter.reserve(self.pending + size)
         memcpy(self.splitter.text + self.pending, data, size)
-        text: cython.p_uchar = self.splitter.text
-        at: cython.Py_ssize_t
-        for at in range(max(self.pending - 3, 0), self.pending + size - 3 if self.arrow else 0):
-            if text[at + 2] == ord(">") and memcmp(text + at, b" -> ", 4) == 0:
-                text[at + 1], text[at + 2] = SPACE, self.arrow
         self.pending += size
         # A long row that trickles in is not split again until something could end it.
         if self.splitter.in_quote:
@@ -189,6 +216,9 @@ class Scanner:
     def _scan_block(
         self, at: cython.Py_ssize_t, stop: cython.Py_ssize_t, codes: cython.p_int, lines: cython.p_longlong
     ) -> cython.Py_ssize_t:
+        if self.gap is not None:
+            with cython.gil:
+                fill_gaps(self.splitter.text, self.pending, self.gap, self.gap_from, self.splitter.separator)
         self.splitter.split(self.pending)
         rows: cython.Py_ssize_t = min(self.splitter.rows, stop - at)
         if rows > self.room:

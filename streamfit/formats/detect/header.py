@@ -54,7 +54,7 @@ class HeaderFinder:
         if not usual_width(tested):
             tested = [row for row in uncommented if row.has_digit][:200]
         if not usual_width(tested):
-            tested = [row for row in rows if re.match(r"#\w+$", row.cells[0])][:200] if uncommented else []
+            tested = [row for row in rows if re.match(r"#\w+$", row.cells[0])][:200]
         self._learn(tested, usual_width(tested))
         if self.width and not any(map(self._could_be_header, rows[: self.solid][-200:])):
             # However many rows disagree later, a header and the row below it settle the width.
@@ -169,6 +169,9 @@ class HeaderFinder:
         rows, nearest = self._rows, range(self.solid - 1, max(self.solid - 200, -1), -1)
         # A comment of as many words as there are columns is a header only right above the readings.
         near = [index for index in nearest if not rows[index].is_comment or index >= self.solid - 3]
+        # Names may be numbers, but not in one line after the other.
+        reads = {index for index in nearest if self._mostly_reads(rows[index])}
+        near = [index for index in near if not (index in reads and {index - 1, index + 1} & reads)]
         if fitting := [index for index in near if self._could_be_header(rows[index])]:
             return max(fitting, key=self._merit)
         return next((i for i in nearest[:3] if rows[i].filled > 1 and not count_values(rows[i])), None)
@@ -243,8 +246,8 @@ class HeaderFinder:
     def _may_be_shifted(self, names: Sequence[str]) -> bool:
         """Names may hold spaces, numbers may hold commas, and R leaves its column of row names unnamed."""
         if is_aligned(self._separator):
-            return True
-        if len(names) >= self.width:
+            return len(names) + 1 >= self.width or set(self.kinds) != {"number"}
+        if not len(names) < self.width <= 2 * len(names):
             return False
         cells = [cell for row in self.body for cell in row.cells]
         firsts = {row.cells[0] for row in self.body}

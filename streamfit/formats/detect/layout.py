@@ -23,6 +23,7 @@ from streamfit.options.reading import Reading
 __all__ = ["SAMPLE_BYTES", "Layout", "NoRowsYet", "detect_layout"]
 
 SAMPLE_BYTES = 1 << 16
+_NUMBERS = re.compile(r"(?:\w+[,;|\t])?[-+]?\d[-\d.:/TZe]*+(?:[,;|\t ]++[-+]?\d[-\d.:/TZe]*+)++")
 _ROLES = {"number": "n", "time": "t", "text": "s", "": "e"}
 
 
@@ -53,8 +54,8 @@ class Layout(Recipe):
     """Whether a row may end in a remark, which may hold separators."""
     hashed: bool
     """Whether the first cells of readings start with `#`."""
-    has_arrow: bool
-    """Whether ` -> ` follows the first cell, as in the Arduino IDE's monitor."""
+    gap: tuple[int, bytes] | None
+    """What follows the time or topic that a monitor prints before each line, and from which byte on."""
     passed_over: int
     """The lines above `first_line` that are below the header, or all of them if there is none."""
     first_passed: tuple[Passed, ...]
@@ -75,9 +76,7 @@ class Layout(Recipe):
 
     @cached_property
     def summed(self) -> tuple[int, ...]:
-        """The places among `choice.numbers` that a total would sum up, if a cell could hold its label."""
-        if b"s" not in self.roles and self.roles[:1] not in b"nt":
-            return ()
+        """The places among `choice.numbers` that a total would sum up."""
         pairs = enumerate(zip(self.choice.numbers, self.rules, strict=True))
         plain = {
             pick.positions: place
@@ -85,6 +84,11 @@ class Layout(Recipe):
             if rule.kind == "number" and not rule.is_time
         }
         return tuple(place for positions, place in plain.items() if positions[0] < FIXED)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether a row can have a label and still be read."""
+        return b"s" in self.roles or self.roles[:1] in b"nt" or self.roles[-1:] == b"e"
 
     def decoder(self, name: str = "", at_start: bool = True, live: bool = False) -> TextDecoder:
         from streamfit.formats.text.delimited import DelimitedDecoder
@@ -105,6 +109,7 @@ class Layout(Recipe):
         ]
         if self.first_line != (self.header_line or 0) + 1:
             facts.append(f"readings from line {self.first_line}")
+        facts += ["rows that start with # as readings"] * self.hashed
         facts += [fact for rule in self.rules for fact in rule.facts()]
         return ", ".join(dict.fromkeys(facts))
 
@@ -132,6 +137,16 @@ def detect_layout(
     table = detect_structure(sample, request, complete)
     if request.where and not table.header and len({len(row.cells) for row in table.rows}) > 1:
         table = _of_rows_kept(table, request, live, constants)
+    strays = [
+        row
+        for row in table.above
+        if len(row.cells) == 1 < len(table.kinds) and _NUMBERS.fullmatch(row.cells[0])
+    ]
+    if len(strays) > 4 and request.header is None:
+        raise DataError(
+            f"the readings from line {table.line_at(strays[0].start)} have another separator than those from "
+            f"line {table.line_at(table.rows[0].start)}: save each table in its own file"
+        )
     return _layout(table, request, live, constants)
 
 
@@ -177,9 +192,9 @@ def _layout(table: Structure, request: Reading, live: bool, constants: Mapping[s
         fewest=_fewest_cells(table, last, False),
         fewest_unended=_fewest_cells(table, last, True),
         open_ended=last < len(roles) - 1 or table.kinds[-1] in VALUES,
-        hashed=sum(row.is_comment and not row.is_prose and len(row.cells) > last > 0 for row in table.rows)
-        > 1,
-        has_arrow=table.has_arrow,
+        hashed=roles[0] not in b"NT"
+        and sum(row.is_comment and not row.is_prose and len(row.cells) > last for row in table.rows) > 0,
+        gap=table.gap,
         passed_over=len(passed),
         first_passed=tuple(
             Passed(

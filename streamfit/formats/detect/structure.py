@@ -5,6 +5,7 @@ import re
 import string
 from dataclasses import dataclass
 
+from streamfit._kernel.text.scanner import with_gaps_filled
 from streamfit.errors import DataError, UsageError
 from streamfit.formats.columns import fold, mentioned
 from streamfit.formats.detect.header import Columns, HeaderFinder
@@ -26,9 +27,12 @@ from streamfit.options.reading import Reading
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251"]
 # In these a byte below 128 always stands for itself, so the scanner can take them as they are.
 _DIRECT = ("utf-8", "ascii", "cp125", "iso8859", "mac", "cp437", "cp850")
-_STAMP = re.compile(rb"(?m)^\d\d:\d\d:\d\d\.\d+ -> ")
-_STAMPED_WORDS = re.compile(
-    rb"(?m)^\d\d:\d\d:\d\d\.\d+(?= -> (?:[A-Za-z][^,;|\t\n]*[,;|\t] *)+[A-Za-z][^,;|\t\n]*$)"
+_TIME = rb"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d++)?Z?\]?"
+_PREFIX = re.compile(
+    rb"(?m)^(?:(?P<time>%s)|[A-Za-z][\w-]*+(?:/[\w-]++)++)(?P<gap> -> | (?=-?\d++[.,;|\t]))" % _TIME
+)
+_PREFIXED_NAMES = re.compile(
+    rb"(?m)^%s(?= (?:-> )?(?:[A-Za-z][^,;|\t\n]*+[,;|\t] *+)++[A-Za-z][^,;|\t\n]*+$)" % _TIME
 )
 _FILLING = (string.ascii_letters + string.digits + "-+._").encode()
 _PLAIN_SHAPE = re.compile(rb"(?:[ :]*,)+[ :]*\r?\n")
@@ -60,7 +64,7 @@ class Structure:
     rows: list[Row]
     complete: bool
     """Whether those are all the rows of the input."""
-    has_arrow: bool = False
+    gap: tuple[int, bytes] | None = None
 
     def line_at(self, offset: int) -> int:
         return _line_at(self.data, offset)
@@ -75,11 +79,11 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
     skipped = len(sample) - len(data)
     if complete and not data.endswith((b"\n", b"\r")):
         data += b"\n"
-    separator, has_arrow = _separator(data, codec, request)
-    if has_arrow:
-        # A header has a time before it too.
-        data = _STAMPED_WORDS.sub(lambda match: b"time".ljust(len(match[0])), data)
-        data = data.replace(b" -> ", b"  %s " % separator.encode())
+    separator, gap = _separator(data, codec, request)
+    if gap:
+        # A header has a prefix too.
+        data = _PREFIXED_NAMES.sub(lambda match: b"time".ljust(len(match[0])), data) if gap[0] else data
+        data = with_gaps_filled(data, gap[1], gap[0], ord(separator))
     every = split(data, separator, codec, MAX_PREAMBLE_LINES)
     if len(every) == MAX_PREAMBLE_LINES:
         data, complete = data[: every[-1].end], False
@@ -124,21 +128,29 @@ def detect_structure(sample: bytes, request: Reading, complete: bool = False) ->
         details + rows[:first],
         rows[first:],
         complete,
-        has_arrow,
+        gap,
     )
 
 
-def _separator(data: bytes, codec: str, request: Reading) -> tuple[str, bool]:
-    """And whether an arrow stands for the first of each line."""
-    payloads, count = _STAMP.subn(b"", data) if b" -> " in data else (data, 0)
-    is_stamped = 2 * count > data.count(b"\n")
-    if request.separator:
-        separator = given_separator(request.separator)
-    else:
-        separator = find_separator(payloads if is_stamped else data, codec)
-    if is_stamped and (is_aligned(separator) or separator.encode() not in payloads):
-        return separator if request.separator else ALIGNED, False
-    return separator, is_stamped
+def _separator(data: bytes, codec: str, request: Reading) -> tuple[str, tuple[int, bytes] | None]:
+    """And the gap after a time or topic that stands before each line, if the rest has several cells."""
+    given = given_separator(request.separator) if request.separator else None
+    middle = _PREFIX.match(data, data.rfind(b"\n", 0, len(data) // 2) + 1)
+    if middle and not (given and is_aligned(given)):
+        payloads, count = _PREFIX.subn(b"", data)
+        separator = given or find_separator(payloads, codec)
+        mark = separator.encode()
+        # A header without the prefix says that it is part of a cell, and one comma may be a decimal mark.
+        first = data.rfind(b"\n", 0, data.find(mark)) + 1
+        is_plain = middle["gap"] != b" " or (
+            _PREFIX.match(data, first)
+            and (mark != b"," or b"." in payloads or payloads.count(mark) > 1.5 * count)
+        )
+        if is_plain and 2 * count > data.count(b"\n") and not is_aligned(separator) and mark in payloads:
+            return separator, (len(middle["time"] or b""), middle["gap"])
+        if middle["gap"] != b" " and 2 * count > data.count(b"\n"):
+            return given or ALIGNED, None
+    return given or find_separator(data, codec), None
 
 
 def line_shapes(lines: bytes) -> bytes:

@@ -104,7 +104,8 @@ def _scanner(layout: Layout, columns: Any, texts: Any, keyed: int = 0, multiline
     )
     constants = [text.encode(layout.codec, "replace") for text in layout.constants]
     scanner = Scanner(sieve, columns, texts, keyed, constants)
-    scanner.arrow = ord(layout.separator) if layout.has_arrow else 0
+    if layout.gap:
+        scanner.gap_from, scanner.gap = layout.gap
     return scanner
 
 
@@ -118,7 +119,7 @@ class DelimitedDecoder(TextDecoder):
         ]
         texts, keyed = [pick.positions for pick in layout.choice.texts], len(layout.choice.by)
         self._scanner = _scanner(layout, columns, texts, keyed, not live)
-        self._scanner.keeps_bad, self._scanner.numbers_rows = layout.choice.where is not None, live
+        self._scanner.keeps_bad = layout.choice.where is not None
         self._feed = _Feed(layout, name, at_start, self._scanner, len(columns))
         self._keys = Keys(self._scanner.tables[:keyed], self._scanner.combined, layout.codec)
         self._tally = Tally()
@@ -128,7 +129,10 @@ class DelimitedDecoder(TextDecoder):
         self._rejected: list[int] = []
         self._reason = ""
         self._summed = () if live else layout.summed
-        self.ledger = Ledger(vocabulary(layout.codec)[1], len(self._summed)) if self._summed else None
+        self.ledger = Ledger(vocabulary(layout.codec)[1], len(self._summed), has_labels=layout.has_labels)
+        if len(self._summed) < 2 - layout.has_labels:
+            self.ledger.has_labels = self.ledger.searches = False
+        self._scanner.numbers_rows = live or self.ledger.searches
 
     @property
     def keys(self) -> Keys:
@@ -155,8 +159,9 @@ class DelimitedDecoder(TextDecoder):
         if carry:
             self.ledger = deepcopy(carry.ledger)
             self._scanner.sieve.set_width(carry.width or len(self.layout.roles))
-        elif self.ledger:
-            self.ledger.blind = True
+        else:
+            self.ledger.blind, self.ledger.searches = True, False
+        self._scanner.numbers_rows = self.ledger.searches
 
     def take_rejected(self) -> tuple[list[int], str]:
         taken, self._rejected, self._reason = (self._rejected, self._reason), [], ""
@@ -184,7 +189,7 @@ class DelimitedDecoder(TextDecoder):
                 labels.append(spelled(table, feed.codes[place, :rows], self.layout.codec))
                 table.clear()
             decoded = Decoded(numbers, codes, self._keys, labels, feed.lines[:rows])
-            if scanner.noted or self.ledger or scanner.keeps_bad:
+            if scanner.noted or not self.ledger.is_idle or scanner.keeps_bad:
                 decoded = self._screened(decoded, rows)
             if rows:
                 yield decoded
@@ -196,7 +201,7 @@ class DelimitedDecoder(TextDecoder):
         def text_of(note: Any) -> bytes:
             return bytes(texts.texts(note[4:].astype(np.int32))[0])  # type: ignore[union-attr]
 
-        totals = self._totals(decoded, notes, text_of) if self.ledger and size else []
+        totals = self._totals(decoded, notes, text_of) if size and not self.ledger.is_idle else []
         passed = notes[(notes[:, 2] > Noted.PASSED) & (notes[:, 2] < Noted.CLAIMED)] if texts else ()
         for note in passed[:MOST_NAMED]:
             self._name_passed(note[0], _WHY[note[2] - Noted.PASSED], text_of(note))
@@ -215,17 +220,21 @@ class DelimitedDecoder(TextDecoder):
         return decoded if kept is None or len(kept) == size else decoded.take(kept)
 
     def _totals(self, decoded: Decoded, notes: Any, text_of: Callable[[Any], bytes]) -> list[int]:
-        assert self.ledger
         claimed = notes[notes[:, 2] == Noted.CLAIMED]
         columns = [decoded.numbers[place].values for place in self._summed]
+        was_searched = self.ledger.searches
         totals = self.ledger.totals_in(columns, claimed[:, 1], claimed[:, 3])
+        self._scanner.numbers_rows = self.ledger.searches
+        if not (totals or len(claimed)):
+            return totals
         self._tally.totals += len(totals)
         for row in totals[:MOST_NAMED]:
             if len(found := claimed[claimed[:, 1] == row]):
                 self._name_passed(found[0, 0], "a total", text_of(found[0]))
             else:
+                line = self._feed.lines[row] if was_searched else self._scanner.last_line
                 numbers = ", ".join(f"{column[row]:.15g}" for column in columns)
-                self._name_passed(self._scanner.last_line, "a total", numbers.encode())
+                self._name_passed(line, "a total", numbers.encode())
         if len(claimed) and not (self._tally.doubt or self.ledger.blind):
             for note in claimed[~np.isin(claimed[:, 1], totals)][:MOST_NAMED]:
                 is_sum = note[3] >= Claim.FIRST_WORD and self.ledger.statistics[note[3]] == "sum"
@@ -329,7 +338,7 @@ def settle_top_total(layout: Layout, reread: Callable[[], Iterable[bytes]]) -> L
         for _ in decoder.feed(head[:end]):
             pass
         doubt = decoder.tally.doubt
-        if not (doubt and decoder.ledger and layout.codec == layout.encoding):
+        if not (doubt and layout.codec == layout.encoding):
             return layout
         first = decoder.ledger.sums[1] / np.where(decoder.ledger.sums[0], 1, np.nan)
         for _ in itertools.chain(decoder.feed_all(itertools.chain([head[end:]], blocks)), decoder.finish()):

@@ -26,7 +26,7 @@ _BATCH_ROWS = 32768
 _WORD = rb"(?:[^\s,=\\]|\\.)++"
 _FIELD = _WORD + rb'=(?:"(?:[^"\\]|\\.)*+"|[-+.\d][-+.\deEiu]*+|[tTfF][a-zA-Z]*+)'
 _NAME = rb"[A-Za-z_\x80-\xff][^:=,;|\t]*+"
-_STAMP = rb"\[?\d(?:[-+/.:TZ\d]|,\d| \d\d?:){4,}+\]?\s+(?:->? +)?"
+_STAMP = rb"\[?\d(?:[-+/.:TZ\d]|,\d| \d\d?:){4,}+\]?\s+(?:->? +)?(?:\[?(?:INFO|DEBUG)\]? +)?"
 _PAIR = rb"%s[:=] *+[^\s,;|]++(,\d++| \d\d?:[^\s,;|]++)?" % _NAME
 _SHAPES = {
     "jsonl": re.compile(rb'\x1e?((%s)?([^{\[",;\t]+ )?(\[\s*)?\{\s*".*|\[\s*[-\d"].*\],?)' % _STAMP),
@@ -75,7 +75,8 @@ def fields_of(sample: bytes, dialect: str) -> dict[str, list[str]]:
     fields: dict[str, list[str]] = {}
     for name, text in Picker(dialect, [], 0).list_fields(sample + b"\n"):
         fields.setdefault(name.decode(errors="surrogateescape"), []).append(text.decode(errors="replace"))
-    return fields
+    # The words of a banner must not come before the fields of the readings.
+    return {name: texts for name, texts in fields.items() if len(texts) > 1 or dialect != "pairs"} | fields
 
 
 def heading_of(fields: dict[str, list[str]]) -> Heading:

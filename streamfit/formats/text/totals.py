@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamfit._kernel.text.row_kinds import Claim, word_table  # type: ignore[attr-defined]
+from streamfit._kernel.text.running_sums import near_sums
 from streamfit.batch import Floats
 
 _WORDS = {
@@ -60,17 +61,28 @@ class Ledger:
     blind: bool = False
     misses: Counter[int] = field(default_factory=Counter)
     proven: int = 0
+    has_labels: bool = True
+    """Without a cell for a label, an input is followed only as long as it shows totals."""
+    searches: bool = True
+    """Whether every row is checked: in the first batch, and on from there if that finds a total."""
 
     def __post_init__(self) -> None:
         self.sums: Floats = np.zeros((2, self.width))
         self.last: Floats = np.full(self.width, math.nan)
         self._marks = [self.sums]
+        self._running, self._has_found = np.zeros(4), False
 
     def is_ordinary(self, claim: int) -> bool:
         return self.misses[claim] >= (_PATIENCE if self.statistics[claim] == "sum" else 1)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.has_labels or self.searches)
+
     def absorb(self, later: "Ledger") -> bool:
         """Goes on to the end of a blind ledger, unless one of its rows may be a total."""
+        if self.searches or self.is_idle:
+            return self.is_idle
         before_last = self.sums + later.sums - _sums(later.last[:, None])
         if not all(map(self.is_ordinary, later.misses)) or self._closes(later.last, before_last):
             return False
@@ -79,6 +91,17 @@ class Ledger:
 
     def totals_in(self, columns: Sequence[Floats], rows: Any, claims: Any) -> list[int]:
         """Takes a batch, in which `rows` make `claims`. Gives the rows that are totals."""
+        if not self.searches:
+            return self._totals_in(columns, rows, claims)
+        found = near_sums(columns[0], columns[-1], self._running) if self.width > 1 else []
+        if found := found and sorted({*found} - {*rows.tolist()}):
+            order = np.argsort(rows := np.append(rows, found))
+            rows, claims = rows[order], np.append(claims, [Claim.UNLABELLED] * len(found))[order]
+        totals = self._totals_in(columns, rows, claims) if self.has_labels or found or self._has_found else []
+        self.searches = self._has_found = self._has_found or not set(found).isdisjoint(totals)
+        return totals
+
+    def _totals_in(self, columns: Sequence[Floats], rows: Any, claims: Any) -> list[int]:
         size, done, totals = len(columns[0]), 0, []
         block: Sequence[Floats] = ()
         if self.blind:
@@ -113,7 +136,7 @@ class Ledger:
         if done < size:
             self.last = np.array([column[-1] for column in columns])
             before_last = self.sums + _sums([column[done:-1] for column in columns])
-            if not self.blind and self._closes(self.last, before_last):
+            if self.has_labels and not self.blind and self._closes(self.last, before_last):
                 totals.append(size - 1)
                 self.sums = before_last
             else:
@@ -122,7 +145,7 @@ class Ledger:
 
     def _closes(self, values: Floats, sums: Floats) -> bool:
         """A last row needs no label, if several of its numbers are each the sum of many rows."""
-        if self.width < 2 or sums[0].min() < 5 or not math.isclose(values[-1], sums[1, -1], rel_tol=1e-3):
+        if self.width < 2 or sums[0].min() < 8 or not math.isclose(values[-1], sums[1, -1], rel_tol=1e-3):
             return False
         return bool(values.all() and _agrees(values, sums[1], sums[0]).all())
 
@@ -135,12 +158,17 @@ class Ledger:
         counts, sums = self._since_marks()
         if claim == Claim.UNLABELLED:
             # 0, 1, 2 and then 3 is a sum too, as is any number that comes twice among zeros.
+            if not block:
+                return bool(self.proven) and _adds_up(values, counts, sums, 5, math.inf)
             is_plain = any(
                 len(cells) < 3 or value in (*cells[-50:], 2 * cells[-1] - cells[-2])
-                for value, cells in zip(values, block or [()] * self.width, strict=True)
+                for value, cells in zip(values, block, strict=True)
             )
-            is_alone = self.width < 2
-            return not (is_plain or is_alone) and _adds_up(values, counts, sums, 3, math.inf)
+            # Where y is a multiple of x, one coincidence is two.
+            is_one = self.width < 2 or (
+                len(block[0]) < 8 and np.allclose(block[0] * values[-1], block[-1] * values[0])
+            )
+            return not (is_plain or is_one) and _adds_up(values, counts, sums, 3, math.inf)
         return self.statistics[claim] == "sum" and _adds_up(values, counts, sums, 1 if self.proven else 2, 3)
 
     def _is_summary(self, values: Floats, claim: int, blocks: Any, follows_total: bool) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from streamfit._kernel.text.row_kinds import Kind  # type: ignore[attr-defined]
-from streamfit.formats.detect.separators import PLACEHOLDER, splitter
+from streamfit.formats.detect.separators import PLACEHOLDER, VALUES, kind_of, splitter
 
 if TYPE_CHECKING:
     from streamfit.formats.detect.layout import Layout
 
 _FAILURE = re.compile(r"err|fail|warn|time.?out|ovf|off|no.?(data|value|sig)|invalid|bdl|lod|n\.?d\b|[<>!?]")
+_UNIT = re.compile(r"[(\[]\S{1,8}[)\]]$")
 _PROSE = re.compile(r"[^(\[]*\w \w")
 _OTHER_SEPARATOR = re.compile(r"[,;|\t]\s*\"?[-+.]?\d[^a-z ]*(?:$|[,;|\t])")
 
@@ -23,12 +24,14 @@ def judge_of(layout: "Layout") -> Callable[[bytes, bool, bool], int]:
     def judge(line: bytes, is_apart: bool, fits: bool) -> int:
         line = line.lstrip(b"\xef\xbb\xbf" * (layout.codec == "utf-8"))
         rows = splitter(layout.separator, False).table(line + b"\n", 1, layout.codec)
-        return int(_kind([cell.strip().lower() for cell in rows[0][2]], layout, is_apart, fits))
+        return int(_kind(rows[0][2], layout, is_apart, fits))
 
     return judge
 
 
 def _kind(cells: list[str], layout: "Layout", is_apart: bool, fits: bool) -> Kind:
+    is_titled = all(cell[:1].isupper() for cell in cells if cell)
+    cells = [cell.strip().lower() for cell in cells]
     while len(cells) > 1 and not cells[-1]:
         cells.pop()
     if cells[0].startswith("#") and cells[0] not in layout.header and not (layout.hashed or fits):
@@ -45,12 +48,14 @@ def _kind(cells: list[str], layout: "Layout", is_apart: bool, fits: bool) -> Kin
     are_names = len(set(cells)) == len(cells) > 1 and not any(
         PLACEHOLDER.fullmatch(cell) or _FAILURE.search(cell) for cell in values
     )
-    has_prose = any(_PROSE.match(cell) for cell in cells)
+    has_prose = any(map(_PROSE.match, cells)) and not (is_titled or any(map(_UNIT.search, cells)))
     if are_names and (known or (is_apart and fits)):
         return Kind.OTHER_TABLE
-    if are_names and wanted and fits and not has_prose and len(values) > 1:
+    if are_names and fits and not has_prose and len(values) > 1:
         return Kind.STRAY_NAMES
-    if not fits and any(map(_OTHER_SEPARATOR.search, cells)):
+    words = cells[0].split()
+    is_aligned = len(words) == len(layout.roles) and sum(kind_of(word) in VALUES for word in words) > 1
+    if not fits and (is_aligned or any(map(_OTHER_SEPARATOR.search, cells))):
         return Kind.MISCOUNTED
     has_prose = any(map(_PROSE.match, values))
     return Kind.READING if fits and not has_prose else Kind.MESSAGE
