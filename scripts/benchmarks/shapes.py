@@ -9,6 +9,9 @@ import streamfit
 from benchmarks.harness import case
 from benchmarks.text import polars_slope, sensor, slope, ten_columns, written
 
+MUSTS = {"2 of 100 columns": 1.5, "quoted remarks with line breaks": 1.5, "exponents": 1.5}
+MUSTS["in a running process"] = 0.5
+
 
 def with_gaps(rows):
     return sensor(rows).with_columns(y=pl.when(pl.int_range(rows) % 10 > 0).then("y"))
@@ -42,7 +45,22 @@ def layouts(bench):
         rows = bench.rows(usual)
         path = written(bench, table, rows, name, **options)
         peers = {"Polars": partial(polars_slope, path)}
-        yield bench.race(f"CSV, {rows:,} rows, {label}", partial(slope, path), peers, digits=4)
+        must = MUSTS.get(label, 1.0)
+        yield bench.race(f"CSV, {rows:,} rows, {label}", partial(slope, path), peers, must=must, digits=4)
+
+
+@case
+def small_files(bench):
+    count = bench.rows(10_000)
+
+    def write(folder):
+        folder.mkdir()
+        for place, frame in enumerate(sensor(50 * count).iter_slices(50)):
+            frame.write_csv(folder / f"{place:05}.csv")
+
+    folder = bench.file(f"small-files-{count}", write)
+    peers = {"Polars": partial(polars_slope, folder / "*.csv")}
+    yield bench.race(f"CSV, {count:,} files of 50 rows", partial(slope, folder), peers, must=0.5, digits=4)
 
 
 @case

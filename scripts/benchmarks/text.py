@@ -60,9 +60,9 @@ def polars_slope(path):
 @case
 def csv_shapes(bench):
     for table, usual, shape, must in [
-        (sensor, 20_000_000, "of a Unix time and a reading", 2.5),
-        (long_floats, 10_000_000, "of two 17-digit floats", 2),
-        (ten_columns, 5_000_000, "2 of 10 columns", 2),
+        (sensor, 20_000_000, "of a Unix time and a reading", 3),
+        (long_floats, 10_000_000, "of two 17-digit floats", 2.5),
+        (ten_columns, 5_000_000, "2 of 10 columns", 2.2),
     ]:
         rows = bench.rows(usual)
         path = written(bench, table, rows)

@@ -25,6 +25,10 @@ SPLINTERS = [
         b"#DIV/0!",
         b"Total",
         b" PM",
+        b" BST",
+        b"[UTC]",
+        b"*",
+        b"True",
     ),
     *(
         b"1e400",
@@ -58,7 +62,18 @@ TIMES = [
         "%m/%d/%y %I:%M:%S %p",
         "%H:%M:%S",
     ),
-    *("%a, %d %b %Y %H:%M:%S GMT", "%B %d, %Y", "%Y%m%d%H%M%S", "%Y-%j", "%s", "%s%f", "%s.%f"),
+    *(
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%B %d, %Y",
+        "%Y%m%d%H%M%S",
+        "%Y-%j",
+        "%G-W%V-%u",
+        "%Y%m",
+        "%Y-Q1",
+        "%s",
+        "%s%f",
+        "%s.%f",
+    ),
 ]
 
 
@@ -104,6 +119,7 @@ def options(random) -> dict:
         "x": ["x", "time", "time", ["x", "w"], "time+w", 1],
         "by": [None, None, "key", ["key", "w"], "key+w"],
         "weight": [None, None, "w"],
+        "where": [None, None, None, "key == 'a'", "w > 1 or y < 0"],
         "missing": [None, None, ["0", "n/a"]],
         "timezone": [None, None, None, "Europe/Berlin"],
         "time_unit": [None, None, None, "s", "us"],
@@ -123,6 +139,17 @@ def delimited(random) -> bytes:
 
     rows = records(random)
     lines = [separator.join(map(quoted, row)) for row in (rows[0], *(row.values() for row in rows))]
+    for _ in range(random.choice([0, 0, 1, 4])):
+        other = [
+            f"{lines[0]}{separator}more",
+            separator.join(lines[0].split(separator)[:4]),
+            "# a note",
+            "Flux: 3",
+        ]
+        other += [separator.join(["", "North Total", "3", "4", "5"]), separator.join("uvwxy"), "", "Total"]
+        lines.insert(random.randint(1, len(lines)), random.choice(other))
+    prefix = random.choice([""] * 8 + ["09:00:00.125 -> ", "shed/raw "])
+    lines = [prefix + line for line in lines]
     text = end.join([*random.choice([[], [], ["Export", ""], ["# note"]]), *lines, ""])
     return text.encode(random.choice(["utf-8"] * 5 + ["utf-8-sig", "utf-16", "cp1252"]))
 
@@ -131,13 +158,22 @@ def keyed(random) -> bytes:
     rows = records(random)
     for row in rows:
         row |= {"y": random.gauss(0, 1), "w": int(row["w"]), "more": {"list": [1, {"a": None}], "ü": "\\"}}
-    match random.randrange(5):
+    match random.randrange(8):
         case 0:
             return json.dumps(random.choice([rows, {"data": rows}]), indent=random.choice([None, 1])).encode()
         case 1:
             form = 'air,key=k\\ {w} x={i}i,y={y},w={w}u,note="a \\" b" 17723592{i:011}\n'
         case 2:
             form = "x:{i} y:{y:.2f}\tw={w}, key:k{w} time:{time}\n"
+        case 3:
+            form = "[1772359200.{i}] 64 bytes from a: x={i} y={y:.2f} ms, w={w} key=k{w}\n"
+        case 4:
+            prefix = random.choice(["a/b ", "09:00:00.125 -> ", "2026-03-12 09:00:00 INFO a/b "])
+            return "".join(
+                f"{prefix}{json.dumps(random.choice([row, [row, row]]))}\n" for row in rows
+            ).encode()
+        case 5:
+            return json.dumps({name: [row[name] for row in rows] for name in rows[0]}).encode()
         case _:
             return "".join(json.dumps(row) + "\n" for row in rows).encode()
     return "".join(form.format(i=i, **row) for i, row in enumerate(rows)).encode()

@@ -116,8 +116,8 @@ def test_subtotals_above_their_rows(read):
 
 
 def test_totals_need_no_word(read):
-    blocks = (lines(lambda i: f"a,{i},{2 * i}", 3000) + "a region,4498500,8997000\n") * 20
-    assert read("g,x,y\n" + blocks)[0] == points(3000) * 20
+    blocks = (lines(lambda i: f"a,{i},{2 * i}", 1000) + "a region,499500,999000\n") * 20
+    assert read("g,x,y\n" + blocks)[0] == points(1000) * 20
     found, tally = read("x,y\n" + lines(lambda i: f"{i},{i * i}", 10) + "45,285\n")
     assert (len(found), tally.first_passed[0].line) == (10, 12)
     doubling = [1, 1, 2, 4, 8, 16, 32]

@@ -112,6 +112,17 @@ def test_footers(read, footer):
     )
 
 
+def test_annotated_tables_of_influx(read):
+    def table(kind, tag):
+        top = f"#datatype,string,dateTime:RFC3339,{kind}{',string' * bool(tag)}\n,result,_time,_value{tag}\n"
+        return top + "".join(f",,2026-03-14T09:00:0{i}Z,{y}{tag}\n" for i, y in enumerate(VALUES)) + "\n"
+
+    assert (
+        read(table("double", "") + table("long", "") + table("long", ",room"), "_time", "_value")[1]
+        == VALUES * 3
+    )
+
+
 def test_arrays_in_json(read):
     times = [f"2026-03-14T09:0{i}" for i in range(4)]
     hourly = {"hourly": {"time": times, "temp": VALUES}, "daily": {"time": times[:2], "max": [1, 2]}}

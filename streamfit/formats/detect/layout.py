@@ -13,7 +13,7 @@ from streamfit.errors import DataError, StreamfitError
 from streamfit.formats.columns import Choice, Heading, Pick, UnknownColumnError, choose, fold
 from streamfit.formats.decoder import MOST_NAMED, Passed, TextDecoder, shown
 from streamfit.formats.detect.rules import as_number, decimal_mark, infer_rule, spellings
-from streamfit.formats.detect.separators import NAMES, VALUES, count_values, is_aligned, kind_of, spread
+from streamfit.formats.detect.separators import NAMES, VALUES, Row, count_values, is_aligned, kind_of, spread
 from streamfit.formats.detect.structure import NoRowsYet, Structure, detect_structure, plain_structure
 from streamfit.formats.recipe import Recipe
 from streamfit.formats.text.cells import Rule
@@ -174,6 +174,10 @@ def _layout(table: Structure, request: Reading, live: bool, constants: Mapping[s
     roles = bytearray(ord(_ROLES[kind]) for kind in table.kinds)
     for position in {position for pick in choice.numbers for position in pick.positions if position < FIXED}:
         roles[position] = ord("T" if table.kinds[position] == "time" else "N")
+
+    def is_hashed(row: Row) -> bool:
+        return row.cells[0][:1] == "#" and not row.is_prose and count_values(row) > 1
+
     names = {cells[0]: name.strip().lower() for name, cells in zip(table.names, table.places, strict=True)}
     start = table.above[-1].end if table.above else 0
     passed = [row for row in table.above if not table.header or row.start > table.header.start]
@@ -192,8 +196,7 @@ def _layout(table: Structure, request: Reading, live: bool, constants: Mapping[s
         fewest=_fewest_cells(table, last, False),
         fewest_unended=_fewest_cells(table, last, True),
         open_ended=last < len(roles) - 1 or table.kinds[-1] in VALUES,
-        hashed=roles[0] not in b"NT"
-        and sum(row.is_comment and not row.is_prose and len(row.cells) > last for row in table.rows) > 0,
+        hashed=roles[0] not in b"NT" and any(map(is_hashed, table.rows)),
         gap=table.gap,
         passed_over=len(passed),
         first_passed=tuple(
