@@ -297,9 +297,7 @@ class Fit:
         design = self.design
         is_made = isinstance(x, list) and len(x) == len(self.names) and isinstance(x[0], Column)
         numbers, labels, is_one = (
-            (x, [], False)
-            if is_made
-            else inputs_of(x, design.numbers, design.factors, self.subject.spec.labels)
+            (x, [], False) if is_made else inputs_of(x, design.numbers, design.factors, self.subject)
         )
         units = [(self.time_unit or "s") if is_time else None for is_time in self.times]
         columns = [as_column(column, unit) for column, unit in zip(numbers, units, strict=False)]

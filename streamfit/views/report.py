@@ -10,7 +10,7 @@ import numpy as np
 from streamfit.batch import Column
 from streamfit.inference.misfit import warnings_of
 from streamfit.inference.season import periods, season_columns
-from streamfit.inference.serial import sentence
+from streamfit.inference.serial import INDEPENDENT, sentence
 from streamfit.terminal import printable
 from streamfit.time import natural_unit
 
@@ -90,10 +90,16 @@ def _meaning(fit: "Fit") -> list[str]:
             else f"explains {_percent(fit.r2)} of the variation in {fit.target}{_apart(fit)}, and "
         )
         lines.append(f"The fit {share}typically misses {_miss(fit)}.")
-    lines += method_lines(fit)
+    warnings = warnings_of(fit)
+    # The test is of blocks of time, in which a quick cycle averages out. It must not seem to deny a warning.
+    lines += [
+        line
+        for line in method_lines(fit)
+        if not (warnings and fit.figures.dependence == INDEPENDENT and line == sentence(fit))
+    ]
     if "caveat" in fit.details:
         lines.append(f"Note: {fit.details['caveat']}.")
-    return lines + warnings_of(fit)
+    return lines + warnings
 
 
 def _apart(fit: "Fit") -> str:

@@ -200,6 +200,15 @@ def test_predict_goes_by_name_and_names_what_is_wrong(rows):
     assert line.solve([3, 7]).x.tolist() == [1, 3]
 
 
+def test_predict_works_out_terms_from_raw_columns(rows):
+    zoned = rows.assign(time=rows.time.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
+    fit = streamfit.fit(zoned, ["log(hours + 1)", "C(hour(time))", "load * (site == 'a')"], "temp1")
+    assert np.mean((zoned.temp1 - fit.predict(zoned)) ** 2) == pytest.approx(fit.mse, rel=1e-10)
+    assert fit.predict(zoned.iloc[5]) == fit.predict(zoned)[5]
+    with pytest.raises(UsageError, match="'hours'"):
+        fit.predict(zoned[["time", "load", "site"]])
+
+
 def test_the_time_among_several_x_has_its_rate(path):
     (record,) = records("fit", path, "-x", "load", "-x", "time", "-y", "temp1", "--per", "day")
     assert record["rate"] == record["terms"][2]["rate"] == record["terms"][2]["estimate"] * DAY
