@@ -4,20 +4,30 @@ import click
 
 from streamfit.cli import options as o
 from streamfit.cli.output import report
+from streamfit.options.base import declared
 from streamfit.options.solving import Solving
+from streamfit.options.watching import Limits
 from streamfit.options.writing import Writing
 
 
-@o.command("show", "streamfit show tank.state --per day")
+@o.command("show", "streamfit show tank.state --per day", "streamfit show tank.state --below 100 --within 2d")
 @click.argument("state")
 @o.flags(Solving, "per", "level", "ridge", "se")
+@o.flags(Limits)
 @o.as_json
 @o.flags(Writing, "output", "sort", "top", "force")
 def command(state: str, as_json: bool, **options: Any) -> None:
     """Report the fit in saved state.
 
-    It is the fit that was reported when the state was saved, but for the options given here.
+    It is the fit that was reported when the state was saved, but for the options given here. With limits, it
+    is each series' alert and forecast as of its last reading.
     """
     from streamfit.commands.show import show
 
+    limits = Limits.of(**{name: options.pop(name) for name in declared(Limits)})
+    if limits != Limits():
+        from streamfit.live.saved import show_series
+
+        show_series(state, limits, as_json, **options)
+        return
     report(show(state, **options), as_json, options["output"])
