@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit._kernel.columns.exact_integers import widen
+from streamfit._kernel.columns.min_max import extremes
 from streamfit._kernel.text.key_table import KeyTable
 from streamfit.arrays import as_column
 from streamfit.batch import Column, Floats
@@ -260,8 +261,10 @@ def _scaled(column: Column, nanoseconds: float) -> Column:
 
 def _finite(column: Column) -> Column:
     """Infinity would pass a comparison, and 1 / infinity would be a reading again."""
-    endless = np.isinf(column.values)
-    return column._replace(values=np.where(endless, np.nan, column.values)) if endless.any() else column
+    low, high = extremes(np.ascontiguousarray(column.values))
+    if low > -np.inf and high < np.inf:
+        return column
+    return column._replace(values=np.where(np.isinf(column.values), np.nan, column.values))
 
 
 def _number(value: Column | Truth) -> Column:

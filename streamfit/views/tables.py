@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import stat
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ from streamfit.threads import cores
 from streamfit.views.lines import Times, csv_lines, harmless
 
 _ROW_GROUP = 2**18
+_SYNC_BYTES = 2**25
 
 
 def key_columns(by_names: Sequence[str], batch: Batch) -> dict[str, Texts]:
@@ -44,12 +46,21 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Colu
     suffix = check_suffix(path)
     with ExitStack() as stack:
         out = sys.stdout.buffer if path is None or path == "-" else stack.enter_context(replacing(path))
+        is_file = path not in (None, "-") and stat.S_ISREG(os.fstat(out.fileno()).st_mode)
         writer = _Parquet(out, stack) if suffix in (".parquet", ".pq") else _Csv(out)
         # Formatting and compressing take longer than fitting, so they go on in other threads.
         pool = stack.enter_context(ThreadPoolExecutor(writer.threads))
         waiting: deque[Future[Any]] = deque()
 
+        # The disk takes the rows meanwhile, which leaves little for the sync at the end.
+        syncer, syncing, synced = stack.enter_context(ThreadPoolExecutor(1)), None, 0
+
         def write(columns: Columns) -> None:
+            nonlocal syncing, synced
+            if is_file and out.tell() > synced + _SYNC_BYTES and (syncing is None or syncing.done()):
+                if syncing:
+                    syncing.result()
+                syncing, synced = syncer.submit(os.fsync, out.fileno()), out.tell()
             waiting.append(pool.submit(writer.prepare(columns)))
             while len(waiting) > 2 * writer.threads:
                 writer.emit(waiting.popleft().result())
@@ -58,6 +69,8 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Colu
         for future in waiting:
             writer.emit(future.result())
         writer.finish()
+        if syncing:
+            syncing.result()
 
 
 class _Csv:

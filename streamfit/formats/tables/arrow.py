@@ -120,11 +120,12 @@ def detect_table(table: Table, request: Reading) -> TableLayout:
 class TableDecoder(Decoder):
     """Takes what `Table.read` gives. It counts rows for lines."""
 
-    def __init__(self, layout: TableLayout, name: str) -> None:
+    def __init__(self, layout: TableLayout, name: str, checks_range: bool = True) -> None:
         self._layout = layout
         self._name = name
         self._columns = _Columns(layout.request, layout.leaves, layout.choice)
         self._assembler = Assembler(layout)
+        self._assembler.checks_range = checks_range or layout.request.skip_bad
         self._keys = self._assembler.keys
         if groups := [layout.leaves[pick.positions[0]] for pick in layout.choice.by]:
             self._keys.types = [None if leaf.period else leaf.type for leaf in groups]

@@ -25,7 +25,8 @@ from streamfit.formats.tables.files import BATCH_ROWS, as_arrow, columns_of, row
 from streamfit.formats.tables.values import plain_type
 from streamfit.options.reading import Reading
 
-_ROW_SIZE = 16
+_ROW_SIZE = 2
+"""The bytes of a file that take as long as a row in memory. It sets the size of parts."""
 _KINDS = ("number", "time", "string")
 _TYPE_NAMES = {
     "string": ("interval",),
