@@ -6,11 +6,16 @@ from typing import Any
 from streamfit.atomic import replacing
 from streamfit.errors import FileError, StateError
 from streamfit.models.state import MAGIC, dumps, loads
+from streamfit.outputs import check_outputs
 from streamfit.paths import local
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Writes an Accumulator, Window, Decay or Groups. The file holds the old state or all of the new."""
+def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Writes an Accumulator, Window, Decay or Groups. The file holds the old state or all of the new.
+
+    A file that is not saved state is replaced only with `force`, and a state that is in use never.
+    """
+    check_outputs(force=force, state=path)
     write(model, path)
 
 
