@@ -1,6 +1,7 @@
 """Models in files."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from streamfit.atomic import replacing
@@ -27,8 +28,12 @@ def write(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote."""
-    return read(path)
+    """The model that `save` wrote. For a watch's state, that includes the readings in its journal."""
+    model = read(path)
+    if "watch" not in model.provenance.other:
+        return model
+    # Only the live layer, which is above this one, can replay a journal.
+    return import_module("streamfit.live.saved").with_journal(local(path), model)
 
 
 def read(path: str | os.PathLike[str]) -> Any:

@@ -13,7 +13,7 @@ from streamfit.models.finishing import aligned
 from streamfit.outputs import check_outputs
 from streamfit.paths import local
 from streamfit.sources.files import identity_of
-from streamfit.storage import load, write
+from streamfit.storage import load, read, write
 
 
 class _Held(NamedTuple):
@@ -66,7 +66,7 @@ def _merged(paths: Sequence[str]) -> tuple[Any, list[_Held], list[str]]:
 
 
 def _held_in(path: str) -> _Held:
-    other = load(path).provenance.other
+    other = read(path).provenance.other
     growing = (other[kind]["identity"] for kind in ("update", "watch") if kind in other)
     with open(path, "rb") as file:
         return _Held(path, file_digest(file, "sha256").hexdigest()[:24], {*other.get("parts", ()), *growing})
