@@ -3,6 +3,7 @@
 The soak lasts STREAMFIT_SOAK_SECONDS, 60 unless set.
 """
 
+import itertools
 import json
 import math
 import os
@@ -17,9 +18,12 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 from benchmarks.harness import COMMAND, Figure, Race, case
 
@@ -122,7 +126,7 @@ def tcp(bench):
             return (time.perf_counter() - start) / (count * 100_000)
 
     ours = watch("--listen", "tcp://:0", "--limit", blocks * 100_000)
-    yield from races(bench, "watch, TCP lines", measure, ours, "asyncio lines into plain sums", peer, 15)
+    yield from races(bench, "watch, TCP lines", measure, ours, "asyncio lines into plain sums", peer, 30)
 
 
 @case
@@ -199,44 +203,93 @@ def megabytes(process):
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
+@contextmanager
+def webhook():
+    """Yields its URL and the posts that it took. It refuses every twentieth."""
+    taken, tries = [], itertools.count()
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            post, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), 503
+            if next(tries) % 20:
+                taken.append((post["series"], post["previous"], post["alert"]))
+                status = 204
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/", taken
+        finally:
+            server.shutdown()
+
+
+def retained(port, topics):
+    """The records that the broker holds. It sends them before it answers a later request."""
+    records, client = [], Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _, __, message: records.append(json.loads(message.payload))
+    client.on_subscribe = lambda *_: client.unsubscribe(topics)
+    client.on_unsubscribe = lambda *_: client.disconnect()
+    client.connect("127.0.0.1", port)
+    client.subscribe(topics)
+    client.loop_forever()
+    return records
+
+
 @case
 def soak(bench):
-    """Each of 10,000 series reports five times a second, into a window that is full after four."""
+    """2,000 devices send 5 fields five times a second, into a window that is full after four.
+
+    Every series is published. Twenty of them sink below their limit and rise again every twenty seconds.
+    """
     seconds = float(os.environ.get("STREAMFIT_SOAK_SECONDS", 60))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(2048, hard), hard))
-    options = ["--by", 1, "--window", "4s", "--below", 0, "--outliers", 8, "--state", "STATE"]
-    reports, last, memory, noise = [], [], [], np.random.default_rng(1)
+    options = ["--listen", "tcp://:0", "--by", "device", "--window", "4s", "--below", 0, "--within", "3s"]
+    options += ["--state", "STATE", "--quiet", "--http", 0]
+    ages, memory, noise = [], [], np.random.default_rng(1)
 
-    def read_reports():
-        for line in process.stdout:
-            if b'"s0-0"' in line:
-                reports.append(time.monotonic())
-                last.clear()
-            last.append(line)
-
-    with receiver(watch("--listen", "tcp://:0", *options)) as (process, port), ExitStack() as stack:
+    with ExitStack() as stack:
+        mqtt_port, (url, posts) = stack.enter_context(broker()), stack.enter_context(webhook())
+        options += ["--publish", f"mqtt://127.0.0.1:{mqtt_port}/fits", "--webhook", url]
+        process, port = stack.enter_context(receiver([*COMMAND, "watch", *options]))
+        page = next(line for line in process.stderr if line.startswith(b"listening")).split()[-1].decode()
+        reader = threading.Thread(target=process.stderr.read)
+        reader.start()
         links = [stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(1000)]
-        forms = [b"".join(b"s%d-%d,NOW,%%.2f\n" % (client, k) for k in range(10)) for client in range(1000)]
-        readers = [threading.Thread(target=read) for read in (read_reports, process.stderr.read)]
-        for reader in readers:
-            reader.start()
+        line = b'{"time":NOW,"device":"d%d-%d","a":%%.2f,"b":%%.2f,"c":%%.2f,"d":%%.2f,"e":%%.2f}\n'
+        forms = [line % (client, 0) + line % (client, 1) for client in range(1000)]
         start, rounds = time.monotonic(), round(5 * seconds)
         for step in range(rounds):
-            now, values = b"%.1f" % (1767225600 + step / 5), noise.normal(5000 - step, 1, (1000, 10)).tolist()
-            for link, form, ten in zip(links, forms, values, strict=True):
+            now, values = b"%.1f" % (1767225600 + step / 5), noise.normal(5000, 1, (1000, 10))
+            values[:20, 0] += 50 * math.cos(step / 100 * math.tau) - 5000
+            for link, form, ten in zip(links, forms, values.tolist(), strict=True):
                 link.sendall(form.replace(b"NOW", now) % tuple(ten))
             memory.append(megabytes(process))
+            if step % 7 == 0:
+                with urlopen(f"{page}/healthz") as answer:
+                    ages.append(json.load(answer)["report_age"])
             time.sleep(max(0, start + (step + 1) / 5 - time.monotonic()))
         process.terminate()
-        for reader in readers:
-            reader.join()
+        reader.join()
+        records = retained(mqtt_port, "fits/+/+")
 
-    work, third = f"watch, 1,000 clients and 10,000 series for {seconds:g} s", len(memory) // 3
-    yield Figure(
-        f"{work}: readings lost", rounds * 10_000 - sum(json.loads(r)["rows"] for r in last), "rows", 0
-    )
-    yield Figure(f"{work}: time between reports", float(np.median(np.diff(reports))), "s")
+    told, breaks = {}, 0
+    for series, previous, alert in posts:
+        breaks += told.get(series, "ok") != previous
+        told[series] = alert
+    breaks += sum(told.get(record["series"], "ok") != record["alert"] for record in records)
+    assert posts, "no alert was raised"
+
+    work, third = f"watch, 2,000 devices of 5 fields for {seconds:g} s", len(memory) // 3
+    lost = rounds * 10_000 - sum(record["rows"] for record in records)
+    yield Figure(f"{work}: readings missing from the published records", abs(lost), "rows", 0)
+    yield Figure(f"{work}: changes of alert lost or repeated, of {len(posts):,}", breaks, "posts", 0)
+    yield Figure(f"{work}: greatest age of the report", max(ages), "s")
     yield Figure(f"{work}: peak memory", max(memory), "MB")
     yield Figure(
         f"{work}: its growth in the last third", max(memory[-third:]) - max(memory[:-third]), "MB", 10

@@ -26,7 +26,8 @@ from streamfit.sources.live.mqtt import new_client
 UNCONFIRMED = 200
 COUNTDOWN_SECONDS = 60
 """How often a record is renewed when nothing has changed but the time left to its limit."""
-LAST_SECONDS = 5.0
+ANSWER_SECONDS, LAST_SECONDS = 3.0, 30.0
+"""How long the end of a watch waits for a broker that is silent, and for one that is slow."""
 # A broker hangs up on wildcards, control characters and non-characters in a topic.
 _NON_CHARACTERS = "".join(chr(plane << 16 | low) for plane in range(17) for low in (0xFFFE, 0xFFFF))
 _UNFIT = re.compile(f"[+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NON_CHARACTERS}]")
@@ -54,7 +55,7 @@ class Publisher:
         self._unconfirmed = 0
         self._refusal: str | None = None
         self._closing = threading.Event()
-        self._deadline = float("inf")
+        self._heard, self._is_abandoned = 0.0, False
         self._thread = threading.Thread(target=self._run, name="streamfit-publish", daemon=True)
 
     def is_own(self, topic: str, body: bytes) -> bool:
@@ -73,9 +74,14 @@ class Publisher:
         self._newest = snapshot
 
     def close(self) -> None:
-        self._deadline = time.monotonic() + LAST_SECONDS
         self._closing.set()
-        self._thread.join(LAST_SECONDS)
+        self._heard = began = time.monotonic()
+        while self._thread.is_alive():
+            if time.monotonic() > min(self._heard + ANSWER_SECONDS, began + LAST_SECONDS):
+                self._is_abandoned = True
+                return self._warn(f"{self._address.name} is too slow; the last records were not sent")
+            self._thread.join(0.1)
+        return None
 
     def _client(self) -> Client:
         client = new_client(self._address, f"streamfit{os.urandom(7).hex()}", reconnect_on_failure=False)
@@ -172,10 +178,8 @@ class Publisher:
         client.publish(topic, body, qos=1, retain=True)
 
     def _turn(self, client: Client) -> None:
-        if client.loop(0.05) or self._refusal:
+        if client.loop(0.05) or self._refusal or self._is_abandoned:
             raise ConnectionError(self._refusal or "the connection was lost")
-        if time.monotonic() > self._deadline:
-            raise TimeoutError("the broker is too slow")
 
     def _on_connect(self, _: Client, __: object, ___: object, reason: Any, ____: object) -> None:
         if reason.is_failure:
@@ -183,6 +187,7 @@ class Publisher:
 
     def _on_publish(self, *_: object) -> None:
         self._unconfirmed -= 1
+        self._heard = time.monotonic()
 
     def _on_status(self, client: Client, _: object, message: MQTTMessage) -> None:
         """The will of an earlier connection comes only when the broker has given up on it."""
