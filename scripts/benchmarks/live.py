@@ -74,7 +74,7 @@ client.loop_forever()
 
 def lines(count):
     noise = np.random.default_rng(1).normal(20, 0.1, count).tolist()
-    return [b"%.1f,%.3f\n" % (1767225600 + i / 10, y) for i, y in enumerate(noise)]
+    return [b"%.1f,%.3f\n" % (1767220000 + i / 10, y) for i, y in enumerate(noise)]
 
 
 @contextmanager
@@ -113,6 +113,8 @@ def races(bench, work, measure, ours, peer_name, peer, must):
 def tcp(bench):
     block = b"".join(lines(100_000))
     blocks = max(1, bench.rows(20_000_000) // 100_000)
+    # The stamps run on from block to block, since a repeated reading is not fitted.
+    texts = [block.replace(b"176722", b"%d" % (176722 + i)) for i in range(blocks)]
     peer = [sys.executable, "-c", ASYNCIO_LINES]
 
     def measure(arguments):
@@ -120,8 +122,8 @@ def tcp(bench):
         with receiver(arguments) as (process, port):
             start = time.perf_counter()
             with socket.create_connection(("127.0.0.1", port)) as link:
-                for _ in range(count):
-                    link.sendall(block)
+                for text in texts[:count]:
+                    link.sendall(text)
             await_rows(process, count * 100_000)
             return (time.perf_counter() - start) / (count * 100_000)
 

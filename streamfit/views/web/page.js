@@ -138,7 +138,9 @@ async function refresh() {
   try {
     // Not in a header, which a proxy's own login may need.
     const response = await fetch(`${api}?${new URLSearchParams({ ...query, ...token && { token } })}`, { signal: mine.signal });
-    if (response.status === 400) return change(DEFAULTS);
+    if (response.status === 400 && (query.sort !== DEFAULTS.sort || query.page !== DEFAULTS.page)) {
+      return change({ sort: DEFAULTS.sort, page: DEFAULTS.page });
+    }
     if (response.ok) answer = await response.json();
     if (response.status === 401) trouble = "The token is no longer accepted; open the address that streamfit printed.";
   } catch {

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.live.conftest import broker  # noqa: F401
+
 START = 1_800_000_000
 TANKS = {"steady": (300, 0), "<script>": (200, -0.5), "slow": (500, -0.25), "empty": (120, -1)}
 """The first level of each tank, and its change in a minute."""
@@ -16,17 +18,19 @@ TANKS = {"steady": (300, 0), "<script>": (200, -0.5), "slow": (500, -0.25), "emp
 class Served:
     """A real `streamfit watch --http`, fed through standard input."""
 
-    def __init__(self, *options, port=0, token=""):
+    def __init__(self, *options, port=0, token="", every="50ms"):
         self.token = token
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "streamfit", "watch", f"--http={port}", "--every=50ms", *options],
+            [sys.executable, "-m", "streamfit", "watch", f"--http={port}", f"--every={every}", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             encoding="utf-8",
             env=os.environ | {"STREAMFIT_HTTP_TOKEN": token, "TZ": "Asia/Kolkata"},
         )
-        self.url = next(line for line in self.process.stderr if line.startswith("listening on")).split()[-1]
+        urls = (line.split()[-1] for line in self.process.stderr if line.startswith("listening on"))
+        self.listeners = [urlsplit(next(urls)).port for option in options if option.startswith("--listen")]
+        self.url = next(urls)
         self.port, self.rows = urlsplit(self.url).port, 0
 
     def request(self, path, method="GET", **headers):
@@ -75,7 +79,7 @@ def served():
 
 @pytest.fixture(scope="session")
 def tanks():
-    """An hour of four tanks; `<script>` has an outlier and a missing value. A fifth has only just begun."""
+    """An hour of four tanks; `<script>` has a spike and a missing value. A fifth has only just begun."""
     readings = [
         {
             "time": START + 60 * minute,
@@ -86,9 +90,21 @@ def tanks():
         for tank, (level, change) in TANKS.items()
     ]
     end = {"time": START + 59 * 60}
-    readings += [end | {"tank": "<script>", "level": level} for level in (190, None)]
+    readings.insert(160, {"time": START + 39 * 60 + 30, "tank": "<script>", "level": 260})
+    readings.append({"time": START + 59 * 60 + 1, "tank": "<script>", "level": None})
     readings.append(end | {"tank": "new", "level": 7})
-    one = Served("-x", "time", "-y", "level", "--by=tank", "--per=hour", "--below=100", "--outliers=6")
+    one = Served(
+        "-x",
+        "time",
+        "-y",
+        "level",
+        "--by=tank",
+        "--per=hour",
+        "--below=100",
+        "--within=3h",
+        "--outliers=6",
+        "--stale-after=1h",
+    )
     try:
         one.readings = readings
         yield one.send(readings)

@@ -26,7 +26,9 @@ def scrape(watch):
 
 def test_the_figures(tanks):
     found = scrape(tanks)
-    kept = [(r["time"], r["level"]) for r in tanks.readings if r["tank"] == "<script>"][:60]
+    kept = [
+        (r["time"], r["level"]) for r in tanks.readings if r["tank"] == "<script>" and r["time"] % 60 == 0
+    ]
     slope, intercept = statistics.linear_regression(*zip(*kept, strict=True))
     assert found["slope", "<script>"] == pytest.approx(slope, rel=1e-12)
     assert found["intercept", "<script>"] == pytest.approx(intercept, rel=1e-12)
@@ -38,6 +40,8 @@ def test_the_figures(tanks):
     silence = found["report_timestamp_seconds",] - found["last_seen_timestamp_seconds", "<script>"]
     assert found["threshold_remaining_seconds", "<script>"] + silence == pytest.approx(141 * 60, abs=5)
     assert found["threshold_remaining_seconds", "empty"] == 0
+    assert [found["alert", tank] for tank in ("steady", "<script>", "empty")] == [0, 1, 2]
+    assert found["last", "empty"] == 61.5
 
 
 def test_what_is_undefined_is_left_out(tanks):
@@ -66,6 +70,14 @@ def test_several_x_give_coefficients(served):
         [1, 2, 3]
     )
     assert ("slope",) not in found
+
+
+def test_a_field_is_a_label_only_where_there_are_several(served):
+    watch = served("-x", "x", "--by=field")
+    watch.send({"x": x, "field": "north", "rain": x, "wind": 2 * x} for x in range(3))
+    watch.send({"x": x, "field": "south", "rain": 3 * x} for x in range(3))
+    slopes = {key[1:]: value for key, value in scrape(watch).items() if key[0] == "slope"}
+    assert slopes == {("rain", "north"): 1, ("wind", "north"): 2, ("south",): 3}
 
 
 def test_label_names_are_valid_and_distinct():

@@ -23,6 +23,15 @@ def test_health(tanks):
     assert tanks.json("/healthz").items() >= {"status": "ok", "series": 5}.items()
 
 
+def test_figures_do_not_wait_for_the_next_report(served, tmp_path):
+    options = ("-x", "x", "-y", "y", "--state", str(tmp_path / "state"))
+    served(*options, every="1h").send({"x": x, "y": 2 * x} for x in range(30)).stop()
+    again = served(*options, every="1h")
+    assert "streamfit_slope 2.0" in again.request("/metrics").text
+    chart = again.json("/api/view")["chosen"]["chart"]
+    assert (chart["span"], chart["points"][0], chart["points"][-1]) == ([0, 29], [0, 0], [29, 58])
+
+
 def test_all_is_read_only_and_for_this_machine(tanks):
     assert tanks.url == f"http://127.0.0.1:{tanks.port}"
     for path in PATHS:
