@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from streamfit.inference.snapshot import ALERT, Snapshot
+from streamfit.limits import MAX_EVENTS
 from streamfit.live.notices import Notices
 from streamfit.live.payloads import Payloads
 from streamfit.live.report import Reporter
@@ -34,7 +35,11 @@ class Loop:
         self._names = sources, listen
         self._sources: list[Source] = []
         self.tracker = Tracker(settings)
-        self._reporter = Reporter(self.tracker, Notices(log))
+        # Apart, so that no run of spikes can keep an alert out of the log.
+        alerts, others = Notices(log, burst=MAX_EVENTS), Notices(log)
+        self._reporter = Reporter(
+            self.tracker, lambda text: (alerts if text.startswith(ALERT) else others)(text)
+        )
         self._of_payloads, self._complaint = Notices(log), ""
         self._payloads = Payloads(settings, self.tracker, self._of_payloads)
 

@@ -16,15 +16,15 @@ MOST_UNWRITTEN = 10_000
 class Notices:
     """Passes on a burst at once, then one in every few seconds, saying how many it has left out."""
 
-    def __init__(self, write: Callable[[str], None]) -> None:
-        self._write = write
-        self._credit, self._updated, self._left_out = float(BURST), time.monotonic(), 0
+    def __init__(self, write: Callable[[str], None], burst: int = BURST) -> None:
+        self._write, self._burst = write, burst
+        self._credit, self._updated, self._left_out = float(burst), time.monotonic(), 0
         self.last = ""
 
     def __call__(self, message: str) -> None:
         self.last = message[:400]
         now = time.monotonic()
-        self._credit = min(BURST, self._credit + (now - self._updated) / SECONDS_EACH)
+        self._credit = min(self._burst, self._credit + (now - self._updated) / SECONDS_EACH)
         self._updated = now
         if self._credit < 1:
             self._left_out += 1

@@ -99,7 +99,7 @@ def test_quiet_logs_only_events(command, as_json):
     process = command("--quiet", "--by=1", "--below=10", "--every=0.01", *["--json"] * as_json)
     out, errors = process.communicate("".join(f"low,{x},5\nfine,{x},50\n" for x in range(12)))
     assert [json.loads(line)["name"] for line in out.splitlines()] == ["low"] * as_json
-    event, summary = errors.splitlines()
+    _understood, event, summary = errors.splitlines()
     assert "low" in event and "below 10" in event and summary == "24 rows"
 
 

@@ -19,8 +19,8 @@ from streamfit.inference.snapshot import (
     Snapshot,
 )
 from streamfit.views.feed import rates_text
-from streamfit.views.phrases import alert_text, duration_text, forecast_text, short
-from streamfit.views.web.chart import chart, has_date
+from streamfit.views.phrases import alert_text, crossing_of, date_of, duration_text, forecast_text, short
+from streamfit.views.web.chart import chart
 from streamfit.views.web.finding import Query, found, short_status
 from streamfit.views.web.wording import compact, legible, moment_text, shortened, zone_text
 
@@ -121,7 +121,7 @@ def _row(series: Series) -> dict[str, Any]:
 
 
 def _rate(series: Series) -> tuple[str, str]:
-    if len(series.fit.names) > 1:
+    if len(series.fit.names) > 1 and not series.fit.has_slope:
         return rates_text(series), ""
     if math.isnan(series.rate):
         return "–", ""
@@ -137,20 +137,18 @@ def _outlook(series: Series) -> tuple[str, str]:
         return "–", ""
     if forecast.status != REACHES:
         return forecast.status, ""
-    limit, left = compact(forecast.threshold, 6), forecast.remaining
-    ends = [max(0.0, x - forecast.x + left) for x in (forecast.low, forecast.high)]
-    spell = duration_text if series.is_time else compact
-    low, high = (spell(end) if math.isfinite(end) else "never" for end in ends)
-    return (
-        f"{limit} in {spell(left)}" if series.is_time else f"{spell(left)} to go to {limit}",
-        f"{low} to {high}",
-    )
+    limit = compact(forecast.threshold, 6)
+    if not series.is_time:
+        ends = (compact(x, 6) for x in (forecast.low, forecast.high))
+        return f"{limit} at {compact(forecast.x, 6)}", " to ".join(ends)
+    crossing = crossing_of(series, forecast)
+    return f"{limit} {crossing.text}", crossing.interval
 
 
 def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[str, Any]:
     fit, forecast = series.fit, forecast_text(series)
-    if series.forecast and series.forecast.status == REACHES and has_date(series) and ":" in forecast:
-        forecast += f" {time.localtime(min(series.forecast.x, 3e9)).tm_zone}"
+    if series.forecast and series.forecast.status == REACHES and ":" in date_of(series, series.forecast):
+        forecast += f" {time.localtime(series.forecast.x * series.unit).tm_zone}"
     summary = [
         series.status if series.status != short_status(series.status) else "",
         alert_text(series) if series.alert == BEYOND else "",

@@ -87,7 +87,7 @@ function drawChart(svg, chart) {
   }
   const count = (right - left) / 80;
   const xTicks = chart.utc_offset !== null ? clockTicks(xRange, count, chart.utc_offset)
-    : (chart.is_time ? durationTicks : numberTicks)(xRange, count);
+    : (chart.is_clock ? durationTicks : numberTicks)(xRange, count);
   path("grid", `M${left},${bottom}H${right}`);
   for (const [x, text] of xTicks) {
     path("grid", `M${X(x)},${bottom}v5`);

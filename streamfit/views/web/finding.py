@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.errors import UsageError
-from streamfit.inference.snapshot import BEYOND, OK, SOON, STALE, WARMING_UP, Snapshot
+from streamfit.inference.snapshot import BEYOND, OK, SLOW, SOON, STALE, WARMING_UP, Snapshot
 from streamfit.limits import MAX_SERIES
 
 # Letters that Unicode does not take apart.
@@ -20,7 +20,7 @@ _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", 
 
 def short_status(status: str) -> str:
     """Any other status is a sentence on why there is no fit."""
-    return status if status in (OK, WARMING_UP, STALE) else "undefined"
+    return status if status in (OK, WARMING_UP, STALE) else "too slow" if status == SLOW else "undefined"
 
 
 @lru_cache(2 * MAX_SERIES)

@@ -15,12 +15,12 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def _slope(field: str) -> Callable[[Series], float]:
-    return lambda series: getattr(series.fit.terms[-1], field) if series.fit.is_line else math.nan
+    return lambda series: getattr(series.fit.slope_term, field) if series.fit.has_slope else math.nan
 
 
 ALERT_LEVELS: dict[str | None, float] = {OK: 0, SOON: 1, BEYOND: 2}
 GAUGES: dict[str, tuple[str, Callable[[Series], float]]] = {
-    "slope": ("The slope; per second where x is a time.", _slope("estimate")),
+    "slope": ("The slope; per second where x is a date or Unix time.", _slope("estimate")),
     "slope_low": ("The lower end of the slope's confidence interval.", _slope("low")),
     "slope_high": ("The upper end of the slope's confidence interval.", _slope("high")),
     "intercept": ("The line at x = 0; for a time, at the Unix epoch.", lambda s: s.fit.intercept),
@@ -113,7 +113,7 @@ class _Families(Collector):
             (
                 (labels | {"term": term.name}, term.estimate)
                 for labels, series in labelled
-                if not series.fit.is_line
+                if not series.fit.has_slope
                 for term in series.fit.terms[1:]
             ),
         )

@@ -2,7 +2,7 @@
 
 const PAUSE_MS = 1000, PATIENCE_MS = 5000;
 const DEFAULTS = { sort: "urgency", search: "", page: "0", ahead: "true" };
-const TONES = { ok: "good", past: "alarm", soon: "warn", stale: "warn", "warming up": "warn", undefined: "warn" };
+const TONES = { ok: "good", past: "alarm", soon: "warn", stale: "warn", "warming up": "warn", "too slow": "warn", undefined: "warn" };
 const ALWAYS_COUNTED = ["series", "in the fit", "rows", "bad"];
 
 const $ = (selector) => document.querySelector(selector);

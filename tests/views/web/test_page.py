@@ -109,7 +109,7 @@ def test_the_chart_shows_the_chosen_series(visit, tanks):
     assert (paths["point"].count("M"), paths["spike"].count("M")) == (60, 1)
 
     # 200 - 0.5 a minute is 100 after 200 minutes: at 11:20 UTC, which is 16:50 on the server's clock.
-    expect(page.locator("#summary")).to_contain_text(re.compile("reaches 100 .*16:(49|50).*IST"))
+    expect(page.locator("#summary")).to_contain_text(re.compile("reaches 100 in 2.* h .*16:(49|50) IST"))
     x, y = map(float, re.search(r"M([\d.]+),([\d.]+)", paths["crossing"]).groups())
     places = dict(
         page.eval_on_selector_all("#chart text", "all => all.map(t => [t.textContent, t.getAttribute('x')])")
