@@ -85,6 +85,16 @@ def test_any_payload_at_the_root(listening, spell):
     assert (last.series[0].name, last.series[0].fit.slope, last.totals.bad) == ("attic", 3, 0)
 
 
+def test_one_host_may_post_in_several_forms(listening):
+    watch, url = listening(x="time", y="v")
+    for i in range(0, 9, 3):
+        post(url, json.dumps({"time": START + i, "v": i}))
+        post(url, f"time,v\n{START + i + 1},{i + 1}" if not i else f"{START + i + 1},{i + 1}")
+        post(url, f"time={START + i + 2} v={i + 2}")
+    last = watch.end()
+    assert (last.series[0].fit.n, last.series[0].fit.slope, last.totals.bad) == (9, 1, 0)
+
+
 def test_what_is_refused_is_not_counted(listening, monkeypatch):
     monkeypatch.setattr(bodies, "MAX_POST_BYTES", 200_000)
     watch, url = listening()

@@ -44,7 +44,8 @@ class _Sender(NamedTuple):
 
     peer: str
     topic: str
-    content_type: str
+    kind: tuple[bool, ...]
+    """Tells JSON, named values and plain cells apart, since one host may run several programs."""
     time_unit: str | None
     """Of line protocol; None for other payloads."""
 
@@ -136,9 +137,9 @@ class PostListener(Listener):
 
         try:
             check_sender(request, self._access)
-            sender = _sender_of(request)
             async with asyncio.timeout(BODY_SECONDS):
                 lines = await lines_of(request, hold)
+            sender = _sender_of(request, lines[: lines.find(b"\n")])
             if lines:
                 self._waiting.append(post := _Post(sender, lines, Future()))
                 self._owed.add(transport)
@@ -172,11 +173,12 @@ async def _ping(request: web.Request) -> web.Response:
     )
 
 
-def _sender_of(request: web.Request) -> _Sender:
+def _sender_of(request: web.Request, first_line: bytes) -> _Sender:
     query, unit = request.query, None
     if request.path != "/":
         unit = _PRECISIONS.get(query.get("precision") or "ns")
         if unit is None:
             raise Refusal(400, "precision is one of ns, us, ms, s, m and h")
     topic = query.get("topic") or query.get("bucket") or query.get("db", "")
-    return _Sender(request.remote or "", topic, "" if unit else request.content_type, unit)
+    kind = first_line.startswith(b"{"), b"=" in first_line, b"," in first_line
+    return _Sender(request.remote or "", topic, () if unit else kind, unit)
