@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamfit.options.provenance import Provenance
 from streamfit.options.solving import Solving
 from streamfit.options.spec import Spec
@@ -66,9 +68,15 @@ class Figures(NamedTuple):
 
     @classmethod
     def of(cls, cells: Any, subject: Subject) -> "Figures":
-        middle, last = _SINGLE + 2 * len(subject.times) + 2, len(cells) - len(subject.terms)
-        ranges = tuple(zip(cells[_SINGLE:middle:2], cells[_SINGLE + 1 : middle : 2], strict=True))
-        return cls._make((*cells[:_SINGLE], ranges, cells[middle:last], cells[last:]))
+        """A table of rows without a time leaves out the figures of dependence."""
+        last = len(cells) - len(subject.terms)
+        middle = last - len(subject.terms)
+        first = middle - 2 * len(subject.times) - 2
+        ranges = tuple(zip(cells[first:middle:2], cells[first + 1 : middle : 2], strict=True))
+        rest: Any = _NO_DEPENDENCE[: _SINGLE - first]
+        if rest and isinstance(cells[0], np.ndarray):
+            rest = [np.broadcast_to(value, cells[0].shape) for value in rest]
+        return cls._make((*cells[:first], *rest, ranges, cells[middle:last], cells[last:]))
 
     def row(self) -> list[Any]:
         return [
@@ -86,3 +94,4 @@ class Figures(NamedTuple):
 
 
 _SINGLE = Figures._fields.index("ranges")
+_NO_DEPENDENCE = (0.0, 1.0, -1.0, *[0.0] * 7)

@@ -26,6 +26,7 @@ from streamfit.inference.fit import Fit
 from streamfit.inference.linear.least_squares import least_squares
 from streamfit.options.base import with_keywords
 from streamfit.options.solving import Solving, SolvingKeywords
+from streamfit.options.spec import Spec
 
 # Large inputs are converted this many cells at a time, so that they are never copied whole.
 _CHUNK_CELLS = 1 << 18
@@ -169,6 +170,14 @@ class ModelBase(Model):
         provenance = self.provenance.merged(other.provenance)
         self._absorb(other.copy())
         self.provenance = provenance
+        self._learn_from(other.spec)
+
+    def _learn_from(self, other: Spec) -> None:
+        """Takes over the unit and the labels of merged rows, where this model knew of none."""
+        if other.x_unit and not self.spec.x_unit:
+            self.spec = replace(self.spec, x_unit=other.x_unit, clock=other.clock)
+        if other.labels and not self.spec.labels:
+            self.spec = replace(self.spec, labels=other.labels)
 
     def _check_mergeable(self, other: Any) -> None:
         if type(other) is not type(self):

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamfit._kernel.models.record_table import BlockTable, add_to_table, merge_block_tables, merge_tables
 from streamfit._kernel.models.solve import Solution
+from streamfit._kernel.models.solve_many import solve_each, solve_table
 from streamfit.batch import Batch, Floats
 from streamfit.errors import DataError
 from streamfit.inference.figures import Figures, Subject
@@ -161,9 +162,15 @@ def solve_all(
 ) -> FitTable:
     """`rows` and `blocks` are as a RecordTable has them."""
     subject = subject_of(prototype, solving)
-    solution = partial(Solution, prototype, solving.intercept, solving.ridge, solving.se)
+
+    def solution() -> Solution:
+        made = Solution(prototype, solving.intercept, solving.ridge, solving.se)
+        if not blocks:
+            made.shorten_rows()
+        return made
+
     figures = np.empty((len(rows), solution().width))
-    across_cores(lambda a, b: solution().solve_table(rows, blocks, a, figures[a:b]), len(rows), 4096)
+    across_cores(lambda a, b: solve_table(solution(), rows, blocks, a, figures[a:b]), len(rows), 4096)
     return _table(subject, keys, figures, partial(_fit_at, prototype, solving, rows, blocks, figures))
 
 
@@ -219,10 +226,10 @@ def solve_models(
     figures, frozen = (np.empty((len(models), width)) for width in (first.width, first.frozen_width))
     if exclusive:
         across_cores(
-            lambda a, b: solution().solve_models(models[a:b], figures[a:b], frozen[a:b], True),
+            lambda a, b: solve_each(solution(), models[a:b], figures[a:b], frozen[a:b], True),
             len(models),
             2048,
         )
     else:
-        first.solve_models(models, figures, frozen, False)
+        solve_each(first, models, figures, frozen, False)
     return Solved(blank, subject_of(blank, solving), figures, frozen)

@@ -96,6 +96,12 @@ def new_examiner(factor: Factor) -> "Examiner":
 class Examiner:
     """`loads` and `scores` have a row of blocks for each term; `extra` is a square of terms."""
 
+    if not cython.compiled:  # for type checkers, which do not read dependence.pxd
+        family: Family
+        kept: p_double
+        weights: p_double
+        residuals: p_double
+
     def allocate(self, factor: Factor) -> cython.int:
         self.factor, self.shape = factor, cython.address(factor.shape)
         terms: Py_ssize_t = factor.shape.width - 1

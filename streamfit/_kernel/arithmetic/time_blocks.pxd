@@ -53,6 +53,4 @@ cdef void shift(double* block, Blocks blocks, double* steps, Shape* shape) noexc
 cdef void follow(Blocks blocks, Pairs row, double t, Shape* shape) noexcept nogil
 cdef void fade_blocks(Blocks blocks, double factor) noexcept nogil
 cdef void merge_blocks(Blocks* home, Blocks other, Shape* shape) noexcept nogil
-cdef Blocks rearranged(Blocks blocks, Shape* old, Shape* new, const Py_ssize_t* sources) noexcept nogil
-cdef object pack_blocks(Blocks blocks)
-cdef int unpack_blocks(Blocks* home, const double[::1] numbers, double widest, Shape* shape) except -1
+cdef bint reserve(Blocks* home, Py_ssize_t room) noexcept nogil

@@ -10,18 +10,12 @@ import numpy as np
 from cython import bint, double
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.streamfit._kernel.arithmetic.add_bulk import Skipped, add_rows
+from cython.cimports.streamfit._kernel.arithmetic.block_forms import pack_blocks, unpack_blocks
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import Rows
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, clear, merge, pack, unpack
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, bytes_of
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
-    NO_CLOCK,
-    merge_blocks,
-    new_blocks,
-    pack_blocks,
-    tally,
-    unpack_blocks,
-)
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import NO_CLOCK, merge_blocks, new_blocks, tally
 from cython.cimports.streamfit._kernel.models.model import Model
 
 from streamfit.batch import Batch, Floats

@@ -14,6 +14,7 @@ import numpy as np
 from cython import bint, double
 from cython.cimports.libc.math import ceil, exp2, ilogb, ldexp
 from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.streamfit._kernel.arithmetic.block_forms import pack_blocks, unpack_blocks
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
     Pairs,
@@ -32,9 +33,7 @@ from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
     follow,
     merge_blocks,
     new_blocks,
-    pack_blocks,
     tally_fading,
-    unpack_blocks,
 )
 from cython.cimports.streamfit._kernel.models.time_jumps import Clocked
 
@@ -49,6 +48,9 @@ FORGOTTEN = cython.declare(cython.const[double], 960)  # half-lives after which 
 class Fading(Clocked):
     record: Record
     second: Record  # the same rows with squared factors
+    if not cython.compiled:  # for type checkers, which do not read model.pxd
+        blocks: Any
+
     line_only: bint  # no intervals will be asked for, so `second` stays empty
     widest: double  # of its blocks of time, so that they cover 5 to 10 half-lives; 0 for no blocks
     form: cython.pointer[Shape]
@@ -130,7 +132,7 @@ class Fading(Clocked):
         add_row(self.record, self.record, row, w * factor, self.form)
         if not self.line_only:
             add_row(self.second, self.second, row, w * factor * factor, self.form)
-        if not self.blocks and self.widest and clock_for(self.clock, given) != NO_CLOCK:
+        if self.widest and not self.blocks and clock_for(self.clock, given) != NO_CLOCK:
             self.blocks = new_blocks(clock_for(self.clock, given), self.widest, self.form)
         if self.blocks:
             tally_fading(cython.address(self.blocks), row, w, given, t.hi, factor, self.form)

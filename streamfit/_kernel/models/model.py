@@ -14,6 +14,7 @@ import cython
 from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import NAN, fabs, pow
 from cython.cimports.libc.stdlib import free
+from cython.cimports.streamfit._kernel.arithmetic.block_forms import rearranged
 from cython.cimports.streamfit._kernel.arithmetic.closed_form import Line, height, line_of
 from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     Pair,
@@ -42,7 +43,7 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     shape_of,
     sums_of,
 )
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, NO_CLOCK, Blocks, rearranged
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, NO_CLOCK, Blocks
 from cython.cimports.streamfit._kernel.columns.python_values import read
 from cython.cimports.streamfit._kernel.models.model import MethodDescriptor, new_method
 from numpy import concatenate, isfinite, ndarray
@@ -354,7 +355,7 @@ class Model:
         t = None
         if self.timed:
             t = self._as_times(batch.t or x[self._time_column()])
-        elif batch.t and self.clock < 0:
+        elif batch.t and not self.x_is_time:
             t = self._as_times(batch.t, False)
         return Rows([*x, batch.y, batch.w, t], self.most_x, self.timed)
 

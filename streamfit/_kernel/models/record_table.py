@@ -6,17 +6,11 @@ from typing import Any
 import cython
 from cython import Py_ssize_t, double
 from cython.cimports.libc.stdlib import free, malloc, realloc
+from cython.cimports.streamfit._kernel.arithmetic.block_forms import pack_blocks, rearranged, unpack_blocks
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, MISSING, REFUSED, Rows
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, add_to_lines, merge
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, is_line
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import (
-    Blocks,
-    merge_blocks,
-    pack_blocks,
-    rearranged,
-    tally_rows,
-    unpack_blocks,
-)
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import Blocks, merge_blocks, tally_rows
 from cython.cimports.streamfit._kernel.models.model import Model
 from cython.cimports.streamfit._kernel.models.record_table import blocks_at
 

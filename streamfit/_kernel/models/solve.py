@@ -7,7 +7,6 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double
-from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
 from cython.cimports.libc.math import NAN, fabs, rint, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
@@ -17,7 +16,6 @@ from cython.cimports.streamfit._kernel.arithmetic.dependence import (
     NOT_KEPT,
     SERIAL,
     Classical,
-    Examiner,
     Finding,
     new_examiner,
 )
@@ -35,7 +33,7 @@ from cython.cimports.streamfit._kernel.arithmetic.double_double import (
     times,
 )
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import MISSING, Rows
-from cython.cimports.streamfit._kernel.arithmetic.ldl import Factor, add_multiple, dot, new_factor
+from cython.cimports.streamfit._kernel.arithmetic.ldl import add_multiple, dot, new_factor
 from cython.cimports.streamfit._kernel.arithmetic.record import (
     move_origin,
     scale,
@@ -44,7 +42,6 @@ from cython.cimports.streamfit._kernel.arithmetic.record import (
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
     Record,
-    Shape,
     at,
     bounds_of,
     bytes_of,
@@ -56,42 +53,10 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
 )
 from cython.cimports.streamfit._kernel.arithmetic.time_blocks import ALONG_X, BESIDE, Blocks, origins_of
 from cython.cimports.streamfit._kernel.models.model import Model
-from cython.cimports.streamfit._kernel.models.record_table import BlockTable, blocks_at
+from cython.cimports.streamfit._kernel.models.solve import Head, Known
 
 from streamfit.batch import Column, Floats
 from streamfit.time import SECOND
-
-# A row of figures, as `inference.figures.Figures` reads it. The least and greatest of each column follow,
-# then each term's estimate, and then its standard error.
-Head = cython.struct(
-    n=double,
-    missing=double,
-    rank=double,
-    dof=double,
-    r2=double,
-    adj_r2=double,
-    f=double,
-    mse=double,
-    residual_std=double,
-    total_squares=double,
-    noise=double,
-    centre_x=double,
-    centre_y=double,
-    centre_variance=double,
-    vanishing_spread=double,
-    mean_weight=double,
-    finding=Finding,
-)
-# With the record and the meat, this is all that a solution is made again from.
-Known = cython.struct(
-    decays=double,
-    mass=double,  # the sum of the decay factors, the newest being 1
-    effective_rows=double,
-    freedom=double,
-    dof=double,
-    f=double,
-    finding=Finding,
-)
 
 
 @cython.final
@@ -105,34 +70,16 @@ class Solution:
     adds to B.
     """
 
-    model = cython.declare(Model, visibility="readonly")
-    """An empty model that knows how to read x."""
-    factor: Factor
-    shape: cython.pointer[Shape]
-    terms: Py_ssize_t
-    record: Record
-    meat: Record
-    intercept: bint
-    ridge: double
-    units: cython.p_double
-    """For each x and for y: how many of its own units make one of the results'."""
-    rank = cython.declare(Py_ssize_t, visibility="readonly")
-    known: cython.pointer[Known]
-    examiner: Examiner
-    spare: Blocks
-    is_asked: bint
-    is_forced: bint
-    frozen_width = cython.declare(Py_ssize_t, visibility="readonly")
-    weight = cython.declare(double, visibility="readonly")
-    residual_sum = cython.declare(double, visibility="readonly")
-    explained_sum: double
-    width = cython.declare(Py_ssize_t, visibility="readonly")
-    """That of a row of figures."""
+    if not cython.compiled:  # for type checkers, which do not read solve.pxd
+        meat: Record
+        spare: Blocks
+        examiner: Any
+        weight: double
 
     def __init__(
         self, model: Model, intercept: bint, ridge: double, se: str = "classical", frozen: Any = None
     ) -> None:
-        """`frozen` stands in for the model's rows: it is one that `solve_models` wrote."""
+        """`frozen` stands in for the model's rows: it is one that `solve_each` wrote."""
         self.model = model.spawn()
         self.shape = cython.address(self.model.shape)
         self.terms = self.shape.width - 1
@@ -148,7 +95,9 @@ class Solution:
         self.units = cython.cast(cython.p_double, nth(cython.cast(Record, self.known + 1), 1, self.shape))
         for j in range(self.shape.inputs):
             self.units[j] = SECOND if j < self.shape.inputs - 1 and model.times[j] else 1.0
-        self.width = cython.sizeof(Head) // 8 + 2 * (self.shape.inputs + self.terms - (not intercept))
+        self.has_finding = True
+        self.width = (cython.sizeof(Head) + cython.sizeof(Finding)) // 8
+        self.width += 2 * (self.shape.inputs + self.terms - (not intercept))
         if frozen is None:
             if self.is_asked and (model.blocks != cython.NULL or model.spec.span):
                 self.examiner = new_examiner(self.factor)
@@ -162,9 +111,6 @@ class Solution:
         if self.known.finding.dependence == SERIAL:
             self.meat = nth(self.record, 1, self.shape)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def solve_model(self, model: Model) -> cython.void:
         blocks: Blocks = cython.NULL
         if self.examiner is not None:
@@ -174,9 +120,6 @@ class Solution:
         self.count_freedom()
         self.examine(blocks, model.clock >= 0, newest)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def solve(self) -> cython.void:
         self.meat = nth(self.record, 1, self.shape) if self.known.decays or self.ridge else cython.NULL
         if not self.intercept:
@@ -191,9 +134,6 @@ class Solution:
         self.weight = sums_of(self.record, self.shape)[0].hi
         self.split_variation(self.ridge)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def count_freedom(self) -> cython.void:
         # Under decay, rows count by their factors, and the tails by the number of equal rows that is worth.
         # tr(A⁻¹B) is the degrees of freedom that the fit takes from the residuals.
@@ -203,16 +143,10 @@ class Solution:
         slopes: double = self.rank - self.intercept
         known.f = self.explained_sum / slopes / self.noise() if slopes and not self.meat else NAN
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def noise(self) -> double:
         has_errors: bint = self.record.n > self.rank and self.known.freedom > 1e-9 * self.known.mass
         return self.residual_sum / self.known.freedom if has_errors else NAN
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def examine(self, blocks: Blocks, has_clock: bint, newest: double) -> cython.void:
         """Widens the variances as far as the residuals' dependence in time requires."""
         recipe = cython.declare(Pair[MAX_WIDTH])
@@ -261,73 +195,18 @@ class Solution:
         finding.first_time = (origins_of(blocks)[column] + self.examiner.first / shrink) / unit
         finding.last_time = (origins_of(blocks)[column] + self.examiner.last / shrink) / unit
 
+    def shorten_rows(self) -> None:
+        """Leaves out the figures of dependence, where no model of a table can have any."""
+        if self.has_finding and self.model.clock < 0 and not self.is_forced:
+            self.has_finding = False
+            self.width -= cython.sizeof(Finding) // 8
+
     def figures(self, missing: double) -> Floats:
         row = np.empty(self.width)
         cells: double[::1] = row
         self.write(cython.address(cells[0]), missing)
         return row
 
-    def solve_table(
-        self,
-        table: cython.const[double][:, ::1],
-        blocks: BlockTable | None,
-        start: Py_ssize_t,
-        figures: double[:, ::1],
-    ) -> None:
-        """Solves rows of a table of accumulators like this one's model, which spoils this solution."""
-        fits: bint = 8 * (table.shape[1] - 1) == bytes_of(self.shape) and figures.shape[1] == self.width
-        if self.known.decays or not fits or not 0 <= start <= table.shape[0] - figures.shape[0]:
-            raise ValueError("the sums do not fit the columns")
-        if blocks is not None and blocks.size:
-            self.examiner = new_examiner(self.factor)
-        with cython.nogil:
-            for row in range(start, start + figures.shape[0]):
-                copy(self.record, cython.cast(Record, cython.address(table[row, 1])), self.shape)
-                if self.ridge:
-                    copy(nth(self.record, 1, self.shape), self.record, self.shape)
-                self.known.mass = self.known.effective_rows = self.record.n
-                self.solve()
-                self.count_freedom()
-                self.examine(blocks_at(blocks, row), self.model.clock >= 0, 1)
-                self.write(cython.address(figures[row - start, 0]), table[row, 0])
-
-    def solve_models(
-        self, models: list[Any], figures: double[:, ::1], frozen: double[:, ::1], exclusive: bint
-    ) -> None:
-        """Solves models like this one's, which spoils this solution.
-
-        `exclusive` promises that no other thread uses the models, so the GIL can be released.
-        """
-        widths = self.width, self.frozen_width, len(models), len(models)
-        if (figures.shape[1], frozen.shape[1], figures.shape[0], frozen.shape[0]) != widths:
-            raise ValueError("the sums do not fit the columns")
-        model: Model
-        for model in models:
-            if model.shape.width != self.shape.width or model.shape.inputs != self.shape.inputs:
-                raise ValueError("the sums do not fit the columns")
-        if self.is_asked:
-            self.examiner = new_examiner(self.factor)
-        items = cython.cast(cython.pointer[cython.p_void], PySequence_Fast_ITEMS(models))
-        if not exclusive:
-            self.solve_each(items, figures, frozen)
-            return
-        with cython.nogil:
-            self.solve_each(items, figures, frozen)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def solve_each(
-        self, models: cython.pointer[cython.p_void], figures: double[:, ::1], frozen: double[:, ::1]
-    ) -> cython.void:
-        for row in range(figures.shape[0]):
-            self.solve_model(cython.cast(Model, models[row]))
-            self.write(cython.address(figures[row, 0]), cython.cast(Model, models[row]).missing)
-            memcpy(cython.address(frozen[row, 0]), self.record, 8 * self.frozen_width)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def write(self, row: cython.p_double, missing: double) -> cython.void:
         head = cython.cast(cython.pointer[Head], row)
         head.n, head.missing, head.rank = self.record.n, missing, self.rank
@@ -336,7 +215,7 @@ class Solution:
         unless_undefined: double = 1 if is_defined and not head.vanishing_spread else NAN
 
         known: cython.pointer[Known] = self.known
-        head.dof, head.f, head.finding = known.dof, known.f * unless_undefined, known.finding
+        head.dof, head.f = known.dof, known.f * unless_undefined
         head.mean_weight = (
             1 if fabs(self.weight - known.mass) <= 1e-9 * known.mass else self.weight / known.mass
         )
@@ -353,6 +232,9 @@ class Solution:
             head.centre_y *= unless_undefined
 
         ranges = cython.cast(cython.p_double, head + 1)
+        if self.has_finding:
+            memcpy(ranges, cython.address(known.finding), cython.sizeof(Finding))
+            ranges += cython.sizeof(Finding) // 8
         for j in range(self.shape.inputs):
             unit: double = self.units[j] if head.n else NAN
             ranges[2 * j] = bounds_of(self.record, self.shape)[j].least / unit
@@ -367,9 +249,6 @@ class Solution:
         frozen = np.frombuffer(cython.cast(cython.p_char, self.record)[: 8 * self.frozen_width])
         return Solution, (self.model, self.intercept, self.ridge, "classical", frozen)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def freeze(self, model: Model) -> double:
         """Copies the sums, with decay factors scaled so that a new row's is 1. Tells what that was."""
         known: cython.pointer[Known] = self.known
@@ -386,9 +265,6 @@ class Solution:
             known.mass /= newest
         return newest
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def penalise(self, ridge: double) -> cython.void:
         """Factors the sums again with `ridge` times each squared coefficient but the intercept added."""
         recipe = cython.declare(Pair[MAX_WIDTH])
@@ -402,9 +278,6 @@ class Solution:
                     add_multiple(row, scaled(recipe[j], ridge), recipe + j, self.terms - j)
         self.factor.load(penalised, self.intercept)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def split_variation(self, ridge: double) -> cython.void:
         recipe = cython.declare(Pair[MAX_WIDTH])
         sums: Pairs = sums_of(self.record, self.shape)
@@ -419,9 +292,6 @@ class Solution:
         self.residual_sum = max(residual.hi, 0)
         self.explained_sum = max(cancel(total, residual).hi, 0)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def trace(self) -> double:
         column = cython.declare(Pair[MAX_WIDTH])
         sums: Pairs = sums_of(self.meat, self.shape)
@@ -437,9 +307,6 @@ class Solution:
             total = plus(total, column[j])
         return total.hi
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def recipe(self, term: Py_ssize_t, result: Pairs) -> cython.void:
         """The multiples of the coefficients about the origin that add up to one about zero, per second."""
         origin: Pairs = origin_of(self.record)
@@ -459,9 +326,6 @@ class Solution:
             grown: Pair = times(scaled(result[j - 1], j), scaled(origin[0], -self.shape.shrink))
             result[j] = over(grown, exact(j - term))
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def halves(self, recipe: Pairs, left: Pairs, right: Pairs) -> cython.void:
         """Two vectors such that one recipe's left times another's right is their covariance."""
         memcpy(left, recipe, self.terms * cython.sizeof(Pair))
@@ -474,18 +338,12 @@ class Solution:
                 cell: Pair = sums_of(self.meat, self.shape)[mirrored(j, k, self.shape.width)]
                 right[j] = plus(right[j], times(cell, left[k]))
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def variance(self, recipe: Pairs) -> double:
         left = cython.declare(Pair[MAX_WIDTH])
         right = cython.declare(Pair[MAX_WIDTH])
         self.halves(recipe, left, right)
         return abs(dot(left, right, self.terms).hi)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def write_terms(self, cells: cython.p_double, factor: double, deviation: double) -> cython.void:
         """Each estimate times `factor`, NaN where it depends on earlier terms; then each standard error."""
         recipe = cython.declare(Pair[MAX_WIDTH])
@@ -554,9 +412,6 @@ class Solution:
                 results[1, index] = self.variance(self.factor.work)
         return both[0], both[1] if variance else None
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def write_centre(self, head: cython.pointer[Head]) -> cython.void:
         """For a straight line: the x where it is known best, in seconds, and its value and variance there."""
         row = cython.declare(Pair[2])
@@ -578,9 +433,6 @@ class Solution:
         head.centre_y = self.factor.predict(row).hi
         head.centre_variance = self.variance(self.factor.work) * head.noise
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def mean(self, column: Py_ssize_t) -> Pair:
         sums: Pairs = sums_of(self.record, self.shape)
         return plus(origin_of(self.record)[column], over(sums[column + 1], sums[0]))
