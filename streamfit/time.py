@@ -114,6 +114,8 @@ def unit_in_name(name: str) -> str | None:
 
 def is_clock_name(name: str) -> bool:
     """Whether the name speaks of time alone, as `Run Time (h)` does and `latency (ms)` does not."""
+    if re.search(r"(?<![A-Za-z])T(?![A-Za-z])", name) and not unit_in_name(name):  # a temperature
+        return False
     words = _words(re.split(r"(?i)[\W_](?:since|of|from|after)(?![a-z])", name.rpartition(".")[2] or name)[0])
     others = [word for word in words if word not in _UNIT_WORDS and not _PLAIN_WORD.fullmatch(word)]
     if unit_in_name(name):

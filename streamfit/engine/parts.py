@@ -9,13 +9,13 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING, Protocol, Self, TypeVar
 
 import numpy as np
 
 from streamfit.batch import Batch, Column, Floats
-from streamfit.errors import StreamfitError
+from streamfit.errors import RowError, StreamfitError
 from streamfit.formats.decoder import Carry, Decoded, LineError, Tally, TextDecoder
 from streamfit.formats.prepare import prepare
 from streamfit.sources.files import Input
@@ -183,12 +183,14 @@ class TablePart(Part):
     table: "Table"
     layout: "TableLayout"
     piece: range
+    checks_range: bool = False
+    """Only to find the column and the row of a number that a model has refused."""
 
     def batches(self, outcome: Outcome, advance: Advance) -> Generator[Batch, None, None]:
         from streamfit.formats.tables.arrow import TableDecoder
 
         outcome.begin, outcome.end = self.piece.start, self.piece.stop
-        decoder = TableDecoder(self.layout, self.name)
+        decoder = TableDecoder(self.layout, self.name, self.checks_range or self.table.once)
         left = self.size
         for columns in self.table.read(self.piece, list(self.layout.leaves.values())):
             for decoded in decoder.feed(columns):
@@ -209,6 +211,12 @@ def read_part(part: Part, make: Callable[[], C], advance: Advance = lambda size:
             for batch in batches:
                 consumer.add(batch)
     except StreamfitError as error:
+        if (
+            isinstance(error, RowError)
+            and isinstance(part, TablePart)
+            and not (part.checks_range or part.table.once)
+        ):
+            return read_part(replace(part, checks_range=True), make)
         outcome.error = error.with_traceback(None)
     return outcome, consumer
 

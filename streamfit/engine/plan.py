@@ -11,12 +11,12 @@ from typing import Any
 from streamfit.engine.inputs import Lookalikes, Understood, understand, understand_table
 from streamfit.engine.parts import Bundle, Part, TextPart, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
-from streamfit.formats.columns import UnknownColumnError, fold
+from streamfit.formats.columns import fold
 from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet
 from streamfit.formats.text.cells import Rule
 from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
-from streamfit.sources.files import Input, LocalFile, RemoteFile, find_all
+from streamfit.sources.files import Input, RemoteFile, find_all
 
 SMALLEST_PART = 2**21
 LARGEST_PART = 2**27
@@ -102,29 +102,19 @@ class Plan:
         parts = [part for reading in self.readings for part in reading.parts(size)]
         return _bundled(parts) if workers else parts
 
-    def check_output(self, path: str | os.PathLike[str] | None) -> None:
-        """Refuses, before a long pass, a place that cannot be written or that is one of the inputs."""
-        if path is None or path == "-":
-            return
-        if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
-            raise UsageError(f"cannot write {path}: its folder does not exist")
-        files = (source.path for source in self.inputs if isinstance(source, LocalFile))
-        if os.path.exists(path) and any(os.path.samefile(path, file) for file in files):
-            raise UsageError(f"{path} is an input: write to another file")
 
-
-def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
-    """`source` is a path, glob or URL, several of them or of `Input`, a data frame or an Arrow stream.
-
-    With `y_optional`, an input without the y column is read with the first x in its place.
-    """
+def plan(source: Any, request: Reading) -> Plan:
+    """`source` is a path, glob or URL, several of them or of `Input`, a data frame or an Arrow stream."""
     patterns = [source] if isinstance(source, str | os.PathLike) else source
     if (
         hasattr(source, "__next__")
         and not hasattr(source, "__arrow_c_stream__")
         and not hasattr(source, "read")
     ):
-        patterns = list(source)  # as from Path.glob
+        first = next(source, None)
+        source = itertools.chain([] if first is None else [first], source)
+        if first is None or isinstance(first, str | os.PathLike):  # as from Path.glob
+            patterns = list(source)
     if isinstance(patterns, list | tuple) and all(isinstance(p, str | os.PathLike | Input) for p in patterns):
         if not patterns or [*patterns].count("-") > 1:
             raise UsageError(
@@ -132,24 +122,11 @@ def plan(source: Any, request: Reading, y_optional: bool = False) -> Plan:
             )
         inputs = tuple(patterns if isinstance(patterns[0], Input) else find_all(patterns))
         members = _each(lambda file: unpacked(file, request.member), inputs, inputs)
-        files = [member for found in members for member in found]
+        return _plan_files([member for found in members for member in found], request, inputs)
+    from streamfit.formats.tables.frames import table_of
 
-        def attempt(asked: Reading) -> Plan:
-            return _plan_files(files, asked, inputs)
-
-    else:
-        from streamfit.formats.tables.frames import table_of
-
-        def attempt(asked: Reading) -> Plan:
-            table = table_of(source, asked)
-            return _checked(Plan(asked, (understand_table(table.title, table, None, asked),)))
-
-    try:
-        return attempt(request)
-    except UnknownColumnError:
-        if not (y_optional and request.x):
-            raise
-        return attempt(replace(request, y=request.x[0]))
+    table = table_of(source, request)
+    return _checked(Plan(request, (understand_table(table.title, table, None, request),)))
 
 
 def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, ...]) -> Plan:

@@ -119,12 +119,13 @@ class Decoded(NamedTuple):
     """The line of each row, where the input is text."""
 
     def take(self, rows: NDArray[Any]) -> "Decoded":
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Decoded(
             [column.take(rows) for column in self.numbers],
-            None if self.codes is None else self.codes[rows],
+            None if self.codes is None else self.codes.take(rows),
             self.keys,
             [texts.take(rows) for texts in self.labels],
-            None if self.lines is None else self.lines[rows],
+            None if self.lines is None else self.lines.take(rows),
         )
 
 

@@ -136,6 +136,8 @@ class Assembler:
         self._choice = recipe.choice
         self._readers = [None if isinstance(rule, bool) else CellReader(rule, live) for rule in recipe.rules]
         self.keys = Keys(max(len(recipe.choice.by), 1))
+        self.checks_range = True
+        """Without, a model has to refuse the numbers that are too large. That saves a pass."""
 
     def assemble(
         self, sources: Sequence[Texts | Column], codes: NDArray[np.int32] | None, labels: Sequence[Texts]
@@ -156,7 +158,7 @@ class Assembler:
                 beyond = _outside(column, 0, MAX_WEIGHT)
                 reason = f"not a weight, from 0 to {MAX_WEIGHT:g}"
             else:
-                beyond = _outside(column, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+                beyond = _outside(column, -MAX_MAGNITUDE, MAX_MAGNITUDE) if self.checks_range else None
                 reason = f"beyond the supported range of ±{MAX_MAGNITUDE:g}"
             if beyond is not None:
                 faults.append((beyond, place, reason))

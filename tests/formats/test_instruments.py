@@ -220,6 +220,9 @@ def test_a_live_line_may_be_an_array_of_records():
         ("cost per hour", None, False),
         ("Height (m)", None, False),
         ("mkt", None, False),
+        ("T", None, False),
+        ("t", None, True),
+        ("temp_max_s", None, False),
     ],
 )
 def test_units_in_names(name, unit, is_clock):

@@ -20,6 +20,7 @@ from cython.cimports.streamfit._kernel.text.words import (
     count_ones,
     is_blank,
     load,
+    trailing_zeros,
     trim,
     word,
 )
@@ -114,14 +115,18 @@ def _flag(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _clear_paired(flags: cython.p_uchar, size: cython.Py_ssize_t, bits: cython.p_uchar) -> cython.bint:
-    """Clears the bits between pairs of quotes. False if a pair holds a line end or starts in mid-cell."""
+def _clear_paired(flags: cython.p_uchar, size: cython.Py_ssize_t, bits: cython.p_uchar) -> cython.Py_ssize_t:
+    """Clears the bits between pairs of quotes, and leaves those of the closing quotes after them.
+
+    Gives twice the line ends inside, plus 1 if the last stays open; or -1 if a pair starts in mid-cell.
+    """
     quote_bits: cython.p_uchar = bits + size + 8
     line_ends: cython.p_uchar = quote_bits + size + 8
     _pack(flags, size, 2, quote_bits)
     _pack(flags, size, 1, line_ends)
     was_inside: word = 0
     may_open: word = 1
+    hidden: cython.Py_ssize_t = 0
     at: cython.Py_ssize_t
     i: cython.int
     for at in range(0, size + 7 >> 3, 8):
@@ -131,12 +136,34 @@ def _clear_paired(flags: cython.p_uchar, size: cython.Py_ssize_t, bits: cython.p
         for i in range(6):
             inside ^= inside << (1 << i)
         inside ^= was_inside
-        if inside & (quotes & ~((ends | quotes) << 1 | may_open) | load(line_ends + at)):
-            return False
+        if inside & quotes & ~((ends | quotes) << 1 | may_open):
+            return -1
+        hidden += count_ones(inside & load(line_ends + at))
         was_inside = -(inside >> 63)
         may_open = (ends | quotes) >> 63
         ends &= ~inside
+        quotes &= ~inside
         memcpy(bits + at, cython.address(ends), 8)
+        memcpy(quote_bits + at, cython.address(quotes), 8)
+    return 2 * hidden + (was_inside & 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _all_close_cells(
+    text: cython.p_uchar, flags: cython.p_uchar, size: cython.Py_ssize_t, closing: cython.p_uchar
+) -> cython.bint:
+    """Whether each closing quote ends its cell or is doubled, so that none can be a stray one."""
+    at: cython.Py_ssize_t
+    for at in range(0, size + 7 >> 3, 8):
+        quotes: word = load(closing + at)
+        while quotes:
+            after: cython.Py_ssize_t = 8 * at + trailing_zeros(quotes) + 1
+            if not flags[after] and text[after] != CR and after < size:
+                return False
+            quotes &= quotes - 1
     return True
 
 
@@ -216,6 +243,7 @@ class Splitter:
         memset(self.text + size, 0, MARGIN)
         self.text[size] = ord("0")  # so that the row after the last does not count against `all_numeric`
         self.hides_lines = self.in_quote = False
+        self.hidden = 0
         count: cython.Py_ssize_t = self._mark(size, self._classify(size))
         if count < 0:
             self._hide_quoted(size)
@@ -237,7 +265,7 @@ class Splitter:
             row_marks[rows] = mark
             mark += width
         self.rows, self.common_width = rows, width
-        if rows == _count_line_ends(flags, size):
+        if rows == _count_line_ends(flags, size) - self.hidden:
             return
         rows = self.common_width = 0
         for mark in range(1, count):
@@ -256,11 +284,12 @@ class Splitter:
             at -= 1
         return count - (at == self.marks[last - 1])
 
-    def lines_before(self, end: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    def lines_between(self, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> cython.Py_ssize_t:
         count: cython.int = 0
         i: cython.Py_ssize_t
-        for i in range(end):
-            count += _ends_line(self.text, i)
+        text: cython.p_uchar = self.text
+        for i in range(start, end):
+            count += _ends_line(text, i)
         return count
 
     def _classify(self, size: cython.Py_ssize_t) -> cython.bint:
@@ -288,8 +317,15 @@ class Splitter:
         # Until the marks are known, `row_marks` is free to hold the flags as bits.
         bits: cython.p_uchar = cython.cast(cython.p_uchar, self.row_marks)
         _pack(self.flags, size, 0, bits)
-        if quotes and not _clear_paired(self.flags, size, bits):
+        inside: cython.Py_ssize_t = _clear_paired(self.flags, size, bits) if quotes else 0
+        if inside < 0:
             return -1
+        if inside > 1:
+            # A quote in a comment ends with its line.
+            is_sure: cython.bint = self.multiline and not memchr(self.text, ord("#"), size)
+            if not (is_sure and _all_close_cells(self.text, self.flags, size, bits + size + 8)):
+                return -1
+            self.hidden, self.hides_lines, self.in_quote = inside >> 1, True, inside & 1
         marks: cython.p_int = self.marks + 1
         places = cython.declare(cython.int[8])
         base: cython.int = 0

@@ -100,6 +100,20 @@ def _gather(
             last: cython.p_const_uchar = text + edges[1]
             chunk.size[i], chunk.text[0][i], chunk.text[1][i] = size << 8, load(last - 8), load(last - 16)
         return
+    if style.has_exponents and not (style.is_padded or style.prefix_size or style.suffix_size):
+        for i in range(count):
+            chunk.text[0][i] = load(text + marks[rows[i] + 1] - 8)
+        _take_exponents(chunk, count)
+        for i in range(count):
+            edges = marks + rows[i]
+            last = text + edges[1] - chunk.size[i]
+            chunk.size[i] = last - text - edges[0] - 1 << 8 | text[edges[0] + 1]
+            chunk.text[0][i], chunk.text[1][i], chunk.text[2][i] = (
+                load(last - 8),
+                load(last - 16),
+                load(last - 24),
+            )
+        return
     for i in range(count):
         cell: cython.p_const_int = marks + rows[i]
         start: cython.p_const_uchar = text + 1 + cell[0]
@@ -113,6 +127,28 @@ def _gather(
         chunk.text[1][i] = load(end - 16)
         if words > 2:
             chunk.text[2][i] = load(end - 24)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _take_exponents(chunk: cython.pointer[Chunk], count: cython.Py_ssize_t) -> cython.void:
+    """From the last word of each cell, an exponent of one or two digits. `size` gets its length."""
+    i: cython.Py_ssize_t
+    for i in range(count):
+        tail: cython.uint = chunk.text[0][i] >> 32
+        ones: cython.uint = (tail >> 24) - ord("0")
+        tens: cython.uint = (tail >> 16 & 0xFF) - ord("0")
+        has_tens: cython.int = tens < 10
+        tail <<= 8 * has_tens
+        sign: cython.uint = (tail >> 16 & 0xFF) - ord("+")
+        has_sign: cython.int = sign | 2 == 2
+        tail <<= 8 * has_sign
+        is_one: cython.int = -((tail >> 16 & 0xFF | 32 == ord("e")) & (ones < 10))
+        value: cython.int = ones + (10 * tens & -has_tens)
+        chunk.exponent[i] = (-value if sign == 2 else value) & is_one
+        chunk.size[i] = 2 + has_tens + has_sign & is_one
 
 
 @cython.cfunc

@@ -233,8 +233,6 @@ class Scanner:
             count = self._convert(count, at)
         row: cython.Py_ssize_t
         kept: cython.Py_ssize_t = 0
-        if count:
-            self.last_line = self._line_of(self.rows[count - 1])
         if self.numbers_rows:
             for row in range(rows):
                 if kept < count and self.rows[kept] == self.splitter.row_marks[row]:
@@ -242,7 +240,10 @@ class Scanner:
                     kept += 1
 
         end: cython.Py_ssize_t = self.splitter.marks[self.splitter.row_marks[rows]] + 1
-        self.lines += self.splitter.lines_before(end) if self.splitter.hides_lines else rows
+        self.lines += self.splitter.lines_between(0, end) if self.splitter.hides_lines else rows
+        if count:
+            last: cython.Py_ssize_t = self.splitter.marks[self.rows[count - 1]] + 1
+            self.last_line = self.lines + 1 - self.splitter.lines_between(last, end)
         self._intern(count, codes)  # last, since it rewrites cells in place
         self.after_cr = end == self.pending and self.splitter.text[end - 1] == CR
         self.has_rows = rows < self.splitter.rows
@@ -382,7 +383,7 @@ class Scanner:
     @cython.exceptval(check=False)
     def _line_of(self, first: cython.int) -> cython.Py_ssize_t:
         if self.splitter.hides_lines:
-            return self.lines + self.splitter.lines_before(self.splitter.marks[first] + 1) + 1
+            return self.lines + self.splitter.lines_between(0, self.splitter.marks[first] + 1) + 1
         low: cython.Py_ssize_t = 0
         high: cython.Py_ssize_t = self.splitter.rows
         while high - low > 1:
