@@ -16,14 +16,14 @@ TANKS, STEPS, CHOSEN = 8, 240, "tank-1"
 
 
 def draw_fit(path):
-    options = ["-x", "time", "-y", "level", "--plot", path]
+    options = ["-x", "time", "-y", "level", "--by", "tank", "--per", "hour", "--plot", path]
     subprocess.run([*STREAMFIT, "fit", ROOT / "examples" / "tank.csv", *options], check=True)
 
 
 def photograph_dashboard(path):
     simulate = [sys.executable, ROOT / "scripts" / "simulate.py"]
     feed = subprocess.check_output([*simulate, f"--tanks={TANKS}", f"--steps={STEPS}", "--rate=0"], text=True)
-    options = ["--by=tank", "-y", "level", "--window=6h", "--per=hour", "--below=100", "--outliers=5"]
+    options = ["--by=tank", "-y", "level", "--window=6h", "--per=hour", "--below=100", "--within=6h"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with (
         subprocess.Popen([*STREAMFIT, "watch", *options, "--http=0"], text=True, **pipes) as watch,

@@ -139,7 +139,7 @@ class Loop:
                 self.tracker.apply(step)
                 if self._store:
                     self._store.record(step)
-                if len(step.bad):
+                if len(step.bad) or (step.messages and not self.tracker.names):
                     self._complaint = self._of_payloads.last
                 if hub.rows_wanted is not None:
                     hub.rows_wanted = max(0, hub.rows_wanted - step.rows)

@@ -74,12 +74,12 @@ def test_each_change_is_posted_once_with_a_sentence(tanks, receiver):
     assert receiver.changes() == [("<!here> @all", "past"), ("a", "past"), ("a", "ok")]
     odd, low, well = receiver.taken
     assert (low["text"], low["previous"], low["last"], low["group"]) == (
-        "a is below 10, at 2",
+        "a: level is below 10, at 2",
         "ok",
         2,
         {"tank": "a"},
     )
-    assert (well["content"], well["previous"]) == ("a is within its limits", "past")
+    assert (well["content"], well["previous"]) == ("a: level is within its limits", "past")
     assert not {"<", ">", "@"} & set(odd["text"])
     assert receiver.tries[0][:2] == (SECRET, "Basic bWU6cGE1NQ==")
 

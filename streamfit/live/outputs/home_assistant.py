@@ -9,7 +9,7 @@ import msgspec
 
 from streamfit import __version__
 from streamfit.inference.snapshot import BEYOND, OK, SOON, Series
-from streamfit.live.outputs.records import name_of
+from streamfit.live.outputs.records import name_of, quantity_of
 from streamfit.terminal import printable
 
 _OWN = re.compile("homeassistant/sensor/streamfit/[^/]+/config")
@@ -30,7 +30,7 @@ def announcements(series: Series, topic: str, status: str, known: list[str]) -> 
         if (where := f"homeassistant/sensor/streamfit/{name}/config") in known:
             continue
         message = {
-            "name": printable(f"{series.field} {kind}".strip())[-200:],
+            "name": printable(f"{quantity_of(series)} {kind}".strip())[-200:],
             "unique_id": name,
             "state_topic": topic,
             "availability_topic": status,

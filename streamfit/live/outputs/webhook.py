@@ -18,7 +18,7 @@ from streamfit.atomic import remove_drafts, replacing
 from streamfit.errors import FileError, StateError, UsageError
 from streamfit.inference.snapshot import BEYOND, OK, SOON, Series, Snapshot
 from streamfit.live.outputs import Warn
-from streamfit.live.outputs.records import name_of, record_of
+from streamfit.live.outputs.records import name_of, quantity_of, record_of
 from streamfit.options.base import require
 from streamfit.terminal import printable
 from streamfit.views.phrases import alert_text
@@ -173,7 +173,10 @@ class Webhook:
 
 
 def _message(series: Series, before: str, now: float) -> msgspec.Raw:
-    text = printable(f"{name_of(series)} {alert_text(series)}").translate(_HARMLESS)[:2000]
+    subject = name_of(series)
+    if not series.field and (quantity := quantity_of(series)):
+        subject += f": {quantity}"
+    text = printable(f"{subject} {alert_text(series)}").translate(_HARMLESS)[:2000]
     # Slack and Mattermost show `text`, and Discord `content`.
     more: dict[str, Any] = {"id": os.urandom(12).hex(), "previous": before, "text": text, "content": text}
     return msgspec.Raw(msgspec.json.encode(record_of(series, now) | more))

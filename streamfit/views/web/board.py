@@ -102,22 +102,23 @@ def _row(series: Series) -> dict[str, Any]:
     rate, interval = _rate(series)
     outlook, when = _outlook(series)
     name = legible(series.name or series.y)
+    alert = series.alert if series.alert in (SOON, BEYOND) else ""
     texts = {
         "name": shortened(name),
         "value": compact(series.last, 5),
         "rate": legible(rate),
         "interval": interval,
-        "alert": series.alert if series.alert in (SOON, BEYOND) else "",
+        "alert": alert,
         "outlook": outlook,
         "when": when,
-        "status": short_status(series.status),
+        "status": "" if alert and series.status == OK else short_status(series.status),
         "seen": "–"
         if math.isnan(silence)
-        else f"{duration_text(silence)} ago"
+        else f"{duration_text(round(silence))} ago"
         if silence >= 2
         else "just now",
     }
-    return {"id": series.name, "name": name, "texts": texts, "is_ok": series.status == OK}
+    return {"id": series.name, "name": name, "texts": texts}
 
 
 def _rate(series: Series) -> tuple[str, str]:
@@ -152,7 +153,7 @@ def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[st
     summary = [
         series.status if series.status != short_status(series.status) else "",
         alert_text(series) if series.alert == BEYOND else "",
-        _equation(series) or rates_text(series),
+        "" if series.cause in ("rate_below", "rate_above") else _equation(series) or rates_text(series),
         "" if series.alert == BEYOND and series.cause in ("below", "above") else forecast,
         series.note,
     ]
@@ -188,7 +189,7 @@ def _events(events: tuple[Event, ...]) -> list[dict[str, Any]]:
                 "time": moment_text(event.time, now),
                 "kind": event.alert or event.title,
                 "name": shortened(legible(event.series or "")),
-                "message": legible(event.message),
+                "message": legible(event.message.removeprefix(f"{event.alert}: ")),
             }
             listed.append({"id": event.series, "texts": texts})
         if len(listed) == SHOWN_EVENTS:

@@ -123,11 +123,12 @@ def _labelled(snapshot: Snapshot) -> Iterator[tuple[dict[str, str], Series]]:
     """Series of one feed may be grouped by different columns, and a column has one label throughout."""
     everyone = list(snapshot.series)
     columns = list(dict.fromkeys(column for series in everyone for column in series.group))
-    reserved = RESERVED_LABELS + ("field",) * any(series.field for series in everyone)
+    has_fields = any(series.field for series in everyone)
+    reserved = RESERVED_LABELS + ("field",) * has_fields
     names = dict(zip(columns, label_names(columns, reserved), strict=True))
     for series in everyone:
         labels = {names[column]: value for column, value in series.group.items()}
-        yield labels | {"field": series.field} if series.field else labels, series
+        yield labels | {"field": series.field or series.y} if has_fields else labels, series
 
 
 def _filled(family: Metric, samples: Iterable[tuple[dict[str, str], float]]) -> Metric:

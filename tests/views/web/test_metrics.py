@@ -74,10 +74,12 @@ def test_several_x_give_coefficients(served):
 
 def test_a_field_is_a_label_only_where_there_are_several(served):
     watch = served("-x", "x", "--by=field")
-    watch.send({"x": x, "field": "north", "rain": x, "wind": 2 * x} for x in range(3))
     watch.send({"x": x, "field": "south", "rain": 3 * x} for x in range(3))
+    assert 'streamfit_slope{field="south"} 3.0' in watch.request("/metrics").text
+    watch.rows += 3
+    watch.send({"x": x, "field": "north", "rain": x, "wind": 2 * x} for x in range(3))
     slopes = {key[1:]: value for key, value in scrape(watch).items() if key[0] == "slope"}
-    assert slopes == {("rain", "north"): 1, ("wind", "north"): 2, ("south",): 3}
+    assert slopes == {("rain", "north"): 1, ("wind", "north"): 2, ("rain", "south"): 3}
 
 
 def test_label_names_are_valid_and_distinct():

@@ -64,12 +64,11 @@ def line(sensor, slope=2):
 def test_the_table_puts_the_most_urgent_first(visit, tanks):
     page = visit(tanks)
     names(page).to_have_text(["empty", "<script>", "slow", "steady", "new"])
-    expect(page.locator("td [data-text=alert]")).to_have_text(["past", "soon", "", "", ""])
     expect(page.locator("td.value").first).to_have_text("61.5")
     expect(page.locator("[data-text=outlook]")).to_have_text(
         ["below 100", re.compile(r"100 in 2\.\d h"), "100 in 26 h", "no clear trend", "–"]
     )
-    expect(page.locator("td.status")).to_have_text(["ok"] * 4 + ["warming up"])
+    expect(page.locator("td.status")).to_have_text(["past", "soon", "ok", "ok", "warming up"])
     expect(page.locator("td.rate").nth(1)).to_have_text(re.compile(r"-30 per hour-30\.\d+ to -29\.\d+"))
     expect(page.locator("td.seen").first).to_have_text(re.compile("just now|ago"))
     expect(page.locator("#past")).to_have_text("1 past a limit")
