@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import platforms
+from tests import platforms, wine
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 
@@ -49,6 +49,12 @@ def pytest_runtest_makereport(call):
 def commands_without_utf8_mode():
     """The tests' own files are UTF-8, so on Windows they need this set. Users do not set it."""
     os.environ.pop("PYTHONUTF8", None)
+
+
+@pytest.fixture(autouse=platforms.EMULATOR == "wine")
+def broker_for_wine(request):
+    if "broker" in request.fixturenames:
+        wine.lend_mosquitto(request.getfixturevalue("monkeypatch"))
 
 
 @pytest.fixture(scope="session")
