@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamfit.inference.design import design_of
 from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable, as_table
@@ -13,6 +14,7 @@ from streamfit.models.accumulator import Accumulator
 from streamfit.models.finishing import finished, owner_of
 from streamfit.models.groups import Groups
 from streamfit.models.record_table import RecordTable
+from streamfit.options.base import require
 from streamfit.options.provenance import UNKNOWN
 from streamfit.options.writing import Writing
 from streamfit.time import is_clock_name, settle_unit
@@ -35,6 +37,7 @@ def fits_of(model: Any, **choices: Any) -> Fit | FitTable:
 def _with_unit(result: Fit | FitTable) -> Fit | FitTable:
     """A rate needs the unit of a time that was read as plain numbers. Asks, if nothing says it."""
     subject, spec = result.subject, result.subject.spec
+    require(design_of(spec, subject.times, subject.provenance.levels).numbers, "--per needs a time as an x")
     figures = result.figures if isinstance(result, Fit) else Figures.of(result.figures.T, subject)
     ends = np.ravel(figures.ranges[spec.clock])
     name, ends = spec.names[spec.clock], ends[~np.isnan(ends)]

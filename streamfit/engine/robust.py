@@ -134,6 +134,7 @@ def robust(se: str, plain: Fit) -> Steps:
 
     blank = plain.surface.solution.model  # type: ignore[attr-defined]
     blank.solving = solving = replace(plain.subject.solving, se=se)
+    blank._expect(blank.times)  # which settles along what its blocks run
     weighted = yield partial(_Weighted, blank, scaling, estimate)
     weights, slopes, squares, discounted = weighted.totals.tolist()
     fit = least_squares(weighted.model, solving)

@@ -51,6 +51,9 @@ def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = 
         is_apart = planned.request.time is not None and not unit
         require(x and not is_apart, "--season adds a cycle to a trend, so it needs the time as an x")
         unit = settle_unit(x[clock], unit)
+    require(
+        x or planned.request.time or solving.se != "serial", "--se serial needs an x of numbers, or --time"
+    )
     made = [*season_names(modelling.season), *(level_term(name, "") for name, _ in levels)]
     degree = modelling.degree
     if made and degree > 1:

@@ -56,7 +56,10 @@ def _worked_out(x: Any, labels: Sequence[Any], name: str, terms: Mapping[str, An
         zone = getattr(kind, "tz", None) or getattr(kind, "tzinfo", None) or getattr(kind, "time_zone", None)
         # A time without a zone is already on the clock that its parts are read from.
         zone = zone and (subject.provenance.request.timezone or zone)
-        return Operand(wanted, zone=ZoneInfo(zone) if isinstance(zone, str) else zone)
+        try:
+            return Operand(wanted, zone=ZoneInfo(zone) if isinstance(zone, str) else zone)
+        except (KeyError, ValueError):
+            raise UsageError(f"give {wanted!r} as times without a zone, on the clock of {zone}") from None
 
     if name in labels or name not in terms:
         return raw(name)

@@ -121,6 +121,8 @@ def _solvable(pooled: Accumulator, solving: Solving) -> tuple[list[str], Levels]
     if design.waves and pooled.n:
         first, last = plain.ranges[design.clock or 0]
         names += _distinct_waves(pooled, len(names), design.waves, (last - first) * design.unit * SECOND)
+    else:
+        names += design.waves
     if levels and not (solving.intercept and (names or any(len(known) > 1 for _, known in levels))):
         levels[0][1].insert(0, "")  # no level has to make way for an intercept
     kept = tuple((name, tuple(known)) for name, known in levels)
