@@ -19,7 +19,7 @@ def write(name, header, rows):
 def climate():
     weather = 0.0
     for month in range(75 * 12):
-        weather = 0.8 * weather + noise(0, 0.15)
+        weather = 0.6 * weather + noise(0, 0.15)
         warming, season = 0.02 * max(month / 12 - 20, 0), -8 * math.cos(month * math.tau / 12)
         yield f"{1950 + month // 12}-{month % 12 + 1:02}-15", 9 + warming + season + weather
 

@@ -100,14 +100,15 @@ def curve(
     require(not (choice.has_many_y or choice.factors), "a curve takes one y, and no C()")
     blank = blank_model(planned, solving=Solving.of(level=curving.level, se="classical"))
     asked = Asked.of(Solving(se=curving.se, lags=curving.lags), curving.cluster)
-    reads_again = has_time(planned, blank) if asked.se == "auto" else asked.se != "classical"
+    reads_again = has_time(planned, blank.spec) if asked.se == "auto" else asked.se != "classical"
     with all_or_none(), Spill() as spill, Reader(planned, running, planned.once and reads_again) as reader:
         summed = sum_rows(reader, blank, spill.writer)
         rows, fit_one = summed.also.rows(), partial(_fit, names, make, curving.per or "second")
         result = refit_each(
             fits_of(summed.model), rows, fit_one, running.threads, running.progress, curving.max_passes
         )
-        if reads_again:
+        # Only the pass may have shown that an x is a time.
+        if reads_again or (asked.se == "auto" and not planned.once and result.subject.spec.x_unit):
             if callable(model):  # which need not be safe on several threads
                 reader.running = replace(running, threads=1)
             result = refined(

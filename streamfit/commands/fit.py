@@ -109,7 +109,7 @@ def _fitted(
     if is_york or is_robust or (has_own_errors and not writing.save):
         blank.solving = replace(plain, se="classical")
     check_listing(blank, writing)
-    steps = _steps(modelling, solving, has_time(planned, blank))
+    steps = _steps(modelling, solving, has_time(planned, blank.spec))
     known = blank.provenance
     # Rows are drawn as they were read, unless it takes the fit to place them.
     draws_later = writing.plot is not None and bool(
@@ -130,6 +130,8 @@ def _fitted(
         if is_york:
             result = refit_each(result, summed.also.rows(), york.fit_york, running.threads, running.progress)
         keys = getattr(summed.model, "keys", None)
+        if not (steps or planned.once):  # only the pass may have shown that an x is a time
+            steps = _steps(modelling, solving, has_time(planned, result.subject.spec))
         if steps:
             result = refined(result, keys, reader, steps)
         if writing.save is not None and (has_any_fit(result) or _is_a_start(summed.model, writing.save)):

@@ -20,6 +20,8 @@ from streamfit.options.writing import Writing
 from streamfit.time import is_clock_name, settle_unit
 from streamfit.views.tables import check_suffix, table_writer
 
+_LONGEST_STOPWATCH = 1e8  # seconds
+
 
 def fits_of(model: Any, **choices: Any) -> Fit | FitTable:
     """The fits of a model or table of sums that a command made."""
@@ -43,7 +45,8 @@ def _with_unit(result: Fit | FitTable) -> Fit | FitTable:
     name, ends = spec.names[spec.clock], ends[~np.isnan(ends)]
     if not len(ends):
         return result
-    stated = None if spec.x_unit == "s" and is_clock_name(name) else spec.x_unit  # which may be a mere guess
+    is_guess = spec.x_unit == "s" and (is_clock_name(name) or ends.min() > _LONGEST_STOPWATCH)
+    stated = None if is_guess else spec.x_unit
     unit = settle_unit(name, stated, ends.min(), ends.max())
     return replace(result, subject=subject._replace(spec=replace(spec, x_unit=unit)))
 

@@ -39,9 +39,13 @@ class FillWatch:
         self._found: list[Counter[float]] = [Counter() for _ in range(width)]
         self._rest = [(math.inf, -math.inf)] * width
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, ranges: Sequence[tuple[float, float]] | None = None) -> None:
+        """`ranges` are those of all rows so far. Unless one ends at a fill, the batch need not be read."""
         for place, column in enumerate((*batch.x, *batch.ys)):
             if column.is_time:
+                continue
+            if ranges and ranges[place][0] not in _FILLS and ranges[place][1] not in _FILLS:
+                self._rest[place] = ranges[place]
                 continue
             values = np.ascontiguousarray(column.values)
             ends = extremes(values)

@@ -14,6 +14,7 @@ from streamfit.inference.linear.basis import Basis, scaled_errors
 from streamfit.inference.linear.bisquare import EFFICIENT, Estimate, Sums, closeness, start
 from streamfit.inference.linear.least_squares import least_squares
 from streamfit.inference.terms import ratio
+from streamfit.models.accumulator import Accumulator
 
 _SAMPLE, _SAMPLE_A_TERM = 2000, 200
 _MOST_PASSES = 100
@@ -132,9 +133,10 @@ def robust(se: str, plain: Fit) -> Steps:
     else:
         return plain.undefined(f"the robust fit did not settle in {_MOST_PASSES} passes", method="robust")
 
-    blank = plain.surface.solution.model  # type: ignore[attr-defined]
+    blank = Accumulator.__new__(Accumulator)
+    blank._configure(plain.subject.spec)
     blank.solving = solving = replace(plain.subject.solving, se=se)
-    blank._expect(blank.times)  # which settles along what its blocks run
+    blank._expect(plain.times, True)
     weighted = yield partial(_Weighted, blank, scaling, estimate)
     weights, slopes, squares, discounted = weighted.totals.tolist()
     fit = least_squares(weighted.model, solving)

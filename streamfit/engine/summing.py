@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfit.batch import Batch, Column
+from streamfit._kernel.columns.min_max import extremes
+from streamfit._kernel.models.ranges import ranges_of
+from streamfit.batch import Batch, Column, Floats
 from streamfit.engine.fills import FillWatch
 from streamfit.engine.parts import Consumer
 from streamfit.engine.plan import Plan
@@ -27,7 +29,15 @@ from streamfit.options.reading import Reading
 from streamfit.options.solving import PLAIN, Solving
 from streamfit.options.spec import Spec
 from streamfit.texts import Texts
-from streamfit.time import is_clock_name, settle_unit, unit_in_name, unix_unit
+from streamfit.time import (
+    SECOND,
+    UNIX_UNITS,
+    is_clock_name,
+    is_unix_time,
+    settle_unit,
+    unit_in_name,
+    unix_unit,
+)
 
 _LINE = Modelling()
 _MOST_POWERS = 3  # beside other terms they are powers about zero, which cancel
@@ -50,7 +60,7 @@ def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = 
     if modelling.season and not any(planned.times):
         is_apart = planned.request.time is not None and not unit
         require(x and not is_apart, "--season adds a cycle to a trend, so it needs the time as an x")
-        unit = settle_unit(x[clock], unit)
+        unit = unit or "s"  # until the pass has shown its size
     require(
         x or planned.request.time or solving.se != "serial", "--se serial needs an x of numbers, or --time"
     )
@@ -91,8 +101,8 @@ def _clock(planned: Plan, is_needed: bool) -> tuple[int, str | None]:
     return next(((place, unit) for place, (_, unit) in stated if unit and is_needed), (0, None))
 
 
-def has_time(planned: Plan, blank: Accumulator) -> bool:
-    return any(planned.times) or bool(blank.spec.x_unit or planned.request.time)
+def has_time(planned: Plan, spec: Spec) -> bool:
+    return any(planned.times) or bool(spec.x_unit or planned.request.time)
 
 
 def sum_rows(reader: Reader, blank: Accumulator, also: Callable[[], Consumer] | None = None) -> Summed:
@@ -104,9 +114,22 @@ def sum_rows(reader: Reader, blank: Accumulator, also: Callable[[], Consumer] | 
     tally.filtered += sums.weightless
     model = _stacked(sums.models, ys) if blank.provenance.has_y_key else sums.models[0]
     owner = owner_of(model)
+    _confirm_clock(planned, blank, sums, owner)
     hints = tuple(sums.fills.hints([*planned.x_names, *ys]))
     owner.provenance = _recorded(replace(owner.provenance, hints=hints), planned, tally)
     return Summed(model, sums.also, sums.glimpse)
+
+
+def _confirm_clock(planned: Plan, blank: Accumulator, sums: "_Sums", owner: Accumulator) -> None:
+    """The range of all rows settles what was guessed of plain numbers before the pass, or in its parts."""
+    spans, clock = list(map(sums.fills.span, range(len(planned.x_names)))), blank.spec.clock
+    if not has_time(planned, blank.spec):
+        dated = next((place for place, span in enumerate(spans) if _is_dated(np.array(span))), None)
+        owner.spec = replace(owner.spec, x_unit=None if dated is None else "s", clock=dated or 0)
+        if sums.guesses - {dated}:  # their blocks of time are of something else
+            owner.solving = replace(blank.solving, se="classical")
+    elif blank.provenance.season and not any(planned.times) and spans[clock][0] <= spans[clock][1]:
+        settle_unit(planned.x_names[clock], planned.x_units[clock], *spans[clock])
 
 
 def _stacked(models: list[Any], ys: tuple[str, ...]) -> RecordTable:
@@ -152,10 +175,11 @@ class _Sums:
     def __init__(
         self, blank: Accumulator, key_width: int, ys: int, also: Callable[[], Consumer] | None
     ) -> None:
-        def table() -> RecordTable:
-            return RecordTable(blank, key_width, blocks=not blank.provenance.absorbed)
-
-        self.models: list[Any] = [table() if key_width else blank.blank() for _ in range(ys)]
+        self._blank, self._key_width, self._ys = blank, key_width, ys
+        self._start(blank)
+        self._may_be_dated = blank.solving.se == "auto" and not (any(blank.times) or blank.spec.x_unit)
+        self.guesses: set[int | None] = set()
+        """Which x each part has taken for a Unix time."""
         self._design = design = design_of(blank.spec, blank.times, blank.provenance.levels)
         self.fills = FillWatch(len(design.numbers) + ys)
         self.glimpse = Glimpse()
@@ -165,8 +189,13 @@ class _Sums:
         self.weightless = 0
         self.also = also() if also else None
 
+    def _start(self, blank: Accumulator) -> None:
+        table = partial(RecordTable, blank, self._key_width, blocks=not blank.provenance.absorbed)
+        self.models: list[Any] = [table() if self._key_width else blank.blank() for _ in range(self._ys)]
+
     def add(self, batch: Batch) -> None:
-        self.fills.add(batch)
+        if self._may_be_dated and batch.size and batch.t is None:
+            self._guess_clock(batch)
         if CLUSTER in batch.labels:
             batch = _lacking(batch, np.diff(batch.labels[CLUSTER].offsets) == 0)
         if self._glimpses:
@@ -181,8 +210,13 @@ class _Sums:
                 self.weightless += int(
                     np.isfinite([column.values[rows] for column in (*piece.x, piece.y)]).all(0).sum()
                 )
+        self.fills.add(batch, self._ranges(len(batch.x)))
 
     def merge(self, later: "_Sums") -> None:
+        if self._may_be_dated and later.guesses:  # this part has had no rows
+            self.models, later.models = later.models, self.models
+            self._may_be_dated = later._may_be_dated
+        self.guesses |= later.guesses
         self._meet(owner_of(later.models[0]).provenance.levels)
         later._meet(owner_of(self.models[0]).provenance.levels)
         for ours, theirs in zip(self.models, later.models, strict=True):
@@ -192,6 +226,21 @@ class _Sums:
         self.weightless += later.weightless
         if self.also is not None and later.also is not None:
             self.also.merge(later.also)
+
+    def _guess_clock(self, batch: Batch) -> None:
+        """Nothing but its size may say that an x is a time, and that shows only in the rows."""
+        self._may_be_dated = False
+        guess = next((place for place, column in enumerate(batch.x) if _is_dated(column.values[:64])), None)
+        self.guesses.add(guess)
+        if guess is not None:
+            self._start(_respecified(self._blank, x_unit="s", clock=guess))
+
+    def _ranges(self, numbers: int) -> list[tuple[float, float]] | None:
+        if not isinstance(self.models[0], Accumulator):
+            return None
+        each = list(map(ranges_of, self.models))
+        spans = zip(*(ranges[:numbers] for ranges in each), strict=True)
+        return [*((min(ends)[0], max(end for _, end in ends)) for ends in spans), *(own[-1] for own in each)]
 
     def _meet(self, levels: Any) -> None:
         if levels:
@@ -215,6 +264,22 @@ class _Sums:
         for rows, piece in pieces(batch, min(_CELLS_AT_ONCE // len(owner.names), 16_384)):
             levels = [column for codes, count in places for column in indicators(codes[rows], count)]
             yield piece._replace(x=[*design.numeric(piece.x), *levels])
+
+
+def _is_dated(values: Floats) -> bool:
+    """Whether these are Unix times in seconds or in a finer unit."""
+    low, high = extremes(np.ascontiguousarray(values))
+    return low <= high and any(
+        is_unix_time(low * size / SECOND, high * size / SECOND) for size in UNIX_UNITS.values()
+    )
+
+
+def _respecified(blank: Accumulator, **changes: Any) -> Accumulator:
+    model = Accumulator.__new__(Accumulator)
+    model._configure(replace(blank.spec, **changes))
+    model.solving, model.provenance = blank.solving, blank.provenance
+    model._expect(blank.times)
+    return model
 
 
 def _lacking(batch: Batch, rows: Any) -> Batch:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from streamfit.batch import Batch, Column, Floats
+from streamfit.limits import MAX_UNITLESS_TIME
 from streamfit.options.modelling import period_of
 from streamfit.time import SECOND
 
@@ -57,7 +58,7 @@ class Glimpse:
     def _halve(self) -> None:
         self._step *= 2
         if self._pieces:
-            self._pieces = [np.hstack(self._pieces)[:, _scattered()[: self._kept] < 0.5]]
+            self._pieces = [np.hstack(self._pieces).compress(_scattered()[: self._kept] < 0.5, axis=1)]
             self._kept = self._pieces[0].shape[1]
 
 
@@ -126,7 +127,8 @@ def _patterns(fit: "Fit") -> list[str]:
     powers = np.vander(2 * place - 1, 4, increasing=True)
     off_line, smoothed = _left(powers[:, :2], residuals), _left(powers, residuals)
     lines = []
-    if design.clock is not None and (season := _season(place, smoothed, (last - first) * design.unit, fit.n)):
+    has_unit = design.clock is not None and abs(last) < MAX_UNITLESS_TIME
+    if has_unit and (season := _season(place, smoothed, (last - first) * design.unit, fit.n)):
         lines.append(f"The residuals cycle, which --season {season} would take out.")
     is_straight = fit.degree + design.powers == 1 and len(design.numbers) == 1
     if is_straight and _is_plain(_share(powers[:, :3], off_line), len(place), 1):

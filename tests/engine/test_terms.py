@@ -209,6 +209,23 @@ def test_predict_works_out_terms_from_raw_columns(rows):
         fit.predict(zoned[["time", "load", "site"]])
 
 
+@pytest.mark.parametrize(
+    ("start", "step", "se"),
+    [(1.7e9, 60, "serial"), (1.7e12, 6e4, "serial"), (4e9, 1e6, "classical"), (0, 1, "classical")],
+)
+@pytest.mark.parametrize("threads", [1, 4])
+def test_the_size_of_a_unix_time_makes_an_x_a_time(tmp_path, start, step, se, threads):
+    walk = np.random.default_rng(5).normal(size=600).cumsum()
+    np.savetxt(tmp_path / "log.csv", np.column_stack([start + step * np.arange(600), walk]), "%.3f", ",")
+    assert streamfit.fit(tmp_path / "log.csv", threads=threads).se == se
+    assert streamfit.fit(tmp_path / "log.csv", threads=threads, method="robust").se == se
+    assert streamfit.curve(tmp_path / "log.csv", f"a + b * (x - {start})", [0, 0], threads=threads).se == se
+    if start != 1.7e9:
+        for needs_a_unit in ({"per": "hour"}, {"season": "1h"}):
+            with pytest.raises(UsageError, match="time-unit"):
+                streamfit.fit(tmp_path / "log.csv", **needs_a_unit)
+
+
 def test_the_time_among_several_x_has_its_rate(path):
     (record,) = records("fit", path, "-x", "load", "-x", "time", "-y", "temp1", "--per", "day")
     assert record["rate"] == record["terms"][2]["rate"] == record["terms"][2]["estimate"] * DAY
