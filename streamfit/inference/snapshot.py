@@ -111,7 +111,13 @@ class Series:
     def to_dict(self) -> dict[str, Any]:
         record = self.fit.to_dict()
         record.update(vars(self.counts), bad=self.fit.bad, group=self.group, status=self.status, per=self.per)
-        record.update(name=self.name, y=self.y, field=self.field or None, steps=self.steps, held=self.held)
+        record.update(
+            name=self.name,
+            y=self.y,
+            field=None if self.field == "" else self.field,
+            steps=self.steps,
+            held=self.held,
+        )
         record.update(alert=self.alert, cause=self.cause, note=self.note or None)
         record.update(
             _strict(

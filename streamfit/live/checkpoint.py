@@ -11,7 +11,7 @@ from streamfit._kernel.live.steps import ungate
 from streamfit.batch import Batch, Column
 from streamfit.live.catalogue import BLANK, Catalogue
 from streamfit.live.tracker import ENTRY, OPTIONS, Kind, Tracker, suited
-from streamfit.models.forgetting import Window
+from streamfit.models.forgetting import Decay, Window
 from streamfit.models.groups import Groups
 from streamfit.models.state import dumps, loads
 from streamfit.options.provenance import Provenance
@@ -65,6 +65,7 @@ def to_model(tracker: Tracker, **more: Any) -> Any:
         "entries": _text(tracker.table[:count].T.tobytes() if count else b""),
         "held": [(code, len(tracker.stores[code] or b"")) for code in held],
         "stores": _text(b"".join(tracker.stores[code] or b"" for code in held)),
+        "parked": [(code, _text(dumps(old)), _text(entry)) for code, (old, entry) in tracker.parked.items()],
         "feed": [tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired],
         "channels": tracker.channels,
         "pairing": tracker.pairing.saved(),
@@ -124,6 +125,10 @@ def _dress(tracker: Tracker, fills: list[float]) -> int:
     lost = 0
     for code, number in enumerate(tracker.kind_of.tolist()):
         lost += not _take_over(tracker, code, tracker.kinds[number], fills)
+    for code, (old, _) in list(tracker.parked.items()):
+        ungate(old, True)
+        if type(old) is not type(tracker.models[code]) or old.spec != tracker.models[code].spec:
+            del tracker.parked[code]
     below, above = entries["below"].copy(), entries["above"].copy()
     options = np.array([kind.options for kind in tracker.kinds]).reshape(-1, len(OPTIONS))[tracker.kind_of]
     for name, values in zip(OPTIONS, options.T, strict=True):
@@ -154,6 +159,10 @@ def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any])
     stores, start = _data(saved["stores"]), 0
     for code, size in saved["held"]:
         tracker.stores[code], start = bytearray(stores[start : start + size]), start + size
+    if kind == ENTRY:
+        tracker.parked = {
+            code: (loads(_data(old)), _data(entry)) for code, old, entry in saved.get("parked", ())
+        }
     tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired = saved["feed"]
     tracker.channels = {name: (header, order) for name, (header, order) in saved["channels"].items()}
     tracker.pairing.restore(saved["pairing"])
@@ -237,8 +246,8 @@ def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> b
         t = Column(*kept[0], True) if was.timed else None
         new.add(suited(Batch(x, Column(*kept[-1]), Column(kept[1, 0]), t), new, entry["unit"]), True)
         entry["missing"] += len(rows) - kept.shape[2]
-    elif old.n and has_same_columns and not isinstance(new, Window):
-        new = _reweighed(old, new, entry) or new
+    elif has_same_columns and isinstance(old, Decay) and isinstance(new, Decay) and was.timed == wanted.timed:
+        new = _reweighed(old, new)
     entry["missing"] += old.missing - new.missing
     entry["late"] += getattr(old, "late", 0) - getattr(new, "late", 0)
     if entry["opening"] > 0 or was.timed != wanted.timed:
@@ -248,5 +257,11 @@ def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> b
     return bool(new.n or not old.n)
 
 
-def _reweighed(old: Any, new: Any, entry: Any) -> Any:
-    return None
+def _reweighed(old: Decay, new: Any) -> Any:
+    """The readings keep the weights that they have now, and fade at the new pace from here."""
+    state, clock = old._export(), sum(len(numbers.ravel()) for _, numbers in old._clock_parts())
+    now = state[3] if old.spec.timed else old.n - 1
+    state[clock : clock + 2] = now - (now - state[clock]) * new.spec.span / old.spec.span, 0
+    new._expect(old.times, old._settled)
+    new._restore(state)
+    return new

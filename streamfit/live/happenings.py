@@ -9,6 +9,7 @@ _TOLD = (  # in the order of Happening in _kernel/live/steps.pxd
     (CLOCK, "a reading's time is far from the others, so it is left out"),
     (CLOCK, f"it was set ahead by years; {AFRESH}"),
     (CLOCK, f"it went back, as after a restart; {AFRESH}"),
+    (CLOCK, "it is right again; the earlier fit goes on, without the readings since"),
     (CLOCK, "it passed midnight, so days are counted from here"),
     (CLOCK, "earlier readings are coming again, and are not fitted twice"),
 )

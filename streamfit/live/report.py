@@ -30,6 +30,16 @@ class Reporter:
     def note_gap(self, message: str) -> None:
         self._gaps.append(Event(GAP, time.time(), {}, message))
 
+    def snapshot(self, final: bool = False) -> Snapshot:
+        """All at once."""
+        building = self.build(0, final)
+        try:
+            while True:
+                next(building)
+        except StopIteration as done:
+            snapshot: Snapshot = done.value
+            return snapshot
+
     def build(self, connections: int, final: bool = False) -> Generator[None, None, Snapshot]:
         tracker, standings = self._tracker, []
         self._let_time_pass(final)

@@ -77,12 +77,7 @@ def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:
     require(limits.within is None or tracker.entries["unit"].any(), "--within needs a time as x")
     if limits.has_limits:
         tracker.entries["announced"] = 0
-    report = Reporter(tracker, lambda _: None).build(0, final=True)
-    try:
-        while True:
-            next(report)
-    except StopIteration as done:
-        snapshot: Snapshot = done.value
+    snapshot = Reporter(tracker, lambda _: None).snapshot(final=True)
     series = [
         replace(one, last_seen=seen or one.last_seen)
         for one, seen in zip(snapshot.series, last_seen, strict=False)

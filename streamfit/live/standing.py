@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, overload
@@ -15,7 +15,6 @@ from streamfit.inference.fit import Fit
 from streamfit.inference.forecast import (
     ALERTS,
     OUTLOOKS,
-    PAST,
     REACHES,
     TOO_FEW,
     Forecast,
@@ -34,6 +33,7 @@ from streamfit.live.tracker import COUNTS, Tracker
 from streamfit.models.record_table import Solved
 from streamfit.options.provenance import Provenance
 from streamfit.options.spec import Spec
+from streamfit.texts import Texts
 from streamfit.time import SECOND, SECONDS_PER
 from streamfit.views.phrases import duration_text
 
@@ -41,6 +41,7 @@ PAUSES_OF_SILENCE = 5
 SHORTEST_SILENCE, SILENCE_AT_FIRST = 2.0, 3600.0
 """In seconds: the least that makes a series stale, and the same while it has shown no pause."""
 FEW_READINGS = 6
+FEWEST_STACKED = 16
 _NEEDED = ("last", "last_seen", "unit", "steps", "held", "waiting", "turns", "is_ramp", "side", "announced")
 
 
@@ -132,7 +133,8 @@ class Standing:
         self.alerts = alerts_of(trend, outlook, profile, self.per, noted["announced"], self.is_stale)
         is_shown = ~self.is_stale | (noted["side"] != 0)
         self.outlook = outlook._replace(status=outlook.status * is_shown)
-        self.value, self.rate, self.blur = trend.value, slope / unit * self.per, blur / unit * self.per
+        self.value, self.rate = trend.value, slope / unit * self.per
+        self._figures, self._scale = rows, has_slope * self.per / unit
         reaches = self.outlook.status == OUTLOOKS.index(REACHES)
         self.remaining = np.where(noted["side"] != 0, 0, np.where(reaches, outlook.remaining, math.nan))
         self.is_slow = (profile.window_seconds > 0) & (2 * self.pause >= profile.window_seconds)
@@ -166,10 +168,10 @@ class Standing:
         if name == "status":
             statuses = self.statuses()
             for row in np.flatnonzero(statuses == "").tolist():
-                statuses[row] = self._fit(row).status
+                statuses[row] = self.fit(row).status
             return statuses
         if name in ("low", "high"):
-            return self.rate + (self.blur if name == "high" else -self.blur)
+            return self._intervals[name == "high"]
         if name == "alert":
             return np.array([alert for alert, _ in ALERTS], object)[self.alerts]
         if name == "last_seen":
@@ -178,55 +180,150 @@ class Standing:
         return named[name] if name in named else getattr(self, name)
 
     @cached_property
-    def _rows(self) -> list[list[Any]]:
-        noted = (self.noted[name] for name in ("unit", "last", "last_seen", "steps", "waiting"))
-        figures = self.now, self.value, self.rate, self.alerts, *self.outlook, self.statuses()
-        return list(map(list, zip(*(column.tolist() for column in (*noted, *figures)), strict=True)))
+    def _intervals(self) -> list[Any]:
+        """The ends of the rate's, then the crossing and the ends of its."""
+        subject, level = self.solved.subject, self.profile.solving.level
+        figures = Figures.of(self._figures.T, subject)
+        reach = critical_t(figures.dof, level) * figures.stderrs[1]
+        rates = [(figures.estimates[1] + side * reach) * self._scale for side in (-1, 1)]
+        crossings = np.full((3, len(reach)), math.nan)
+        rows = np.flatnonzero(self.outlook.status == OUTLOOKS.index(REACHES))
+        if len(rows) and subject.is_line:
+            crossings[:, rows] = passage(
+                Figures.of(self._figures[rows].T, subject), self.outlook.limit[rows], level
+            )
+        for row in set(rows.tolist()).intersection(self._crossings):
+            crossings[:, row] = self._crossings[row]
+        return [*rates, *np.maximum(crossings, self.now)]
 
-    def _fit(self, row: int) -> Fit:
-        if self.is_empty[row]:
-            return self.solved.like.fit()  # type: ignore[no-any-return]
-        return self.solved.fit(row)
+    @cached_property
+    def _numbers(self) -> list[Any]:
+        noted, outlook = self.noted, self.outlook
+        remaining = np.where(outlook.status == OUTLOOKS.index(REACHES), outlook.remaining, math.nan)
+        whole = np.array([noted["steps"], noted["waiting"], *self.counts], np.int64)
+        seen = self.column("last_seen")
+        return [
+            self.rate,
+            self.now,
+            self.value,
+            seen,
+            noted["last"],
+            outlook.limit,
+            remaining,
+            *self._intervals,
+            *whole,
+        ]
+
+    @cached_property
+    def _has_note(self) -> Any:
+        is_turning = (self.noted["turns"] > 0) & (self.noted["is_ramp"] > 0)
+        return self.is_slow | (self.is_fitted & (self.is_young | is_turning))
+
+    @cached_property
+    def _rows(self) -> list[tuple[Any, ...]]:
+        sorts = self.statuses(), self.alerts, self.outlook.status, self.noted["unit"], self._has_note
+        return list(zip(*(column.tolist() for column in (*sorts, *self._numbers)), strict=True))
+
+    def fit(self, row: int) -> Fit:
+        fit = self.solved.like.fit() if self.is_empty[row] else self.solved.fit(row)
+        key, counts = self.keys[row], dict(zip(COUNTS, self.counts[:, row].tolist(), strict=True))
+        return fit.refitted(  # type: ignore[no-any-return]
+            group=group_of(self._by, key),
+            provenance=Provenance(bad=int(counts["bad"]) + self._bad),
+            missing=counts["missing"],
+            spec=_aimed(fit.subject.spec, key[-1] or self._y),
+        )
 
     def series(self, row: int) -> Series:
-        unit, last, last_seen, steps, held, now, value, rate, alert, outlook, limit, remaining, status = (
-            self._rows[row]
+        status, alert, outlook, unit, has_note, *numbers = self._rows[row]
+        key, series = self.keys[row], object.__new__(LiveSeries)
+        vars(series).update(
+            _numbered(outlook, *numbers),
+            name=self.names[row],
+            group=group_of(self._by, key),
+            status=status or self.fit(row).status,
+            per=(self.profile.solving.per or "second") if unit else None,
+            is_time=unit > 0,
+            alert=ALERTS[alert][0],
+            cause=ALERTS[alert][1],
+            limits=self.profile,
+            y=key[-1] or self._y,
+            field=self.fields[row],
+            note=self._note(row) if has_note else "",
+            unit=unit or 1.0,
+            _origin=(self, row),
         )
-        key, counts = self.keys[row], Counts(*map(int, self.counts[:, row].tolist()))
-        group, y, fit = group_of(self._by, key), key[-1] or self._y, self._fit(row)
-        changes: dict[str, Any] = {} if y == fit.target else {"spec": _aimed(fit.subject.spec, y)}
-        fit = fit.refitted(
-            group=group, provenance=_with_bad(counts.bad + self._bad), missing=counts.missing, **changes
-        )
-        low = high = math.nan
-        if rate == rate:
-            term, scale = fit.slope_term, float(self.per[row]) / (unit or 1)
-            low, high = term.low * scale, term.high * scale
-        forecast = None
-        if OUTLOOKS[outlook] == REACHES:
-            ends = self._crossings.get(row) or passage(fit.figures, limit, fit.level)
-            x, early, late = (max(float(end), now) for end in ends)
-            forecast = Forecast(limit, REACHES, x, early, late, remaining)
-        elif outlook:
-            forecast = Forecast(limit, OUTLOOKS[outlook] or PAST)
-        return Series(
-            self.names[row], dict(group), status or fit.status, fit, rate, low, high,
-            (self.profile.solving.per or "second") if unit else None, unit > 0, now, value,
-            last_seen or math.nan, forecast, counts, last, *ALERTS[alert], self.profile, y, self.fields[row],
-            int(steps), self._note(row, fit), unit or 1.0, int(held),
-        )  # fmt: skip
+        return series
 
-    def _note(self, row: int, fit: Fit) -> str:
+    def stacks(self) -> Iterator[tuple[Any, Series]]:
+        """Ordinary series that differ only in their names and numbers: their codes, and one `Series` of arrays."""
+        figures = Figures.of(self._figures.T, self.solved.subject)
+        is_plain = self.is_fitted & ~self._has_note & (figures.noise >= 0)
+        if not self.solved.subject.is_line or self.solved.subject.method != "ols":
+            return
+        sorts: dict[Any, list[int]] = {}
+        traits = self.is_stale, self.alerts, self.outlook.status, self.noted["unit"], figures.dependence
+        traits += (figures.total_squares == 0, self.counts[COUNTS.index("bad")])  # type: ignore[assignment]
+        tags = (key[-3] for key in self.keys)
+        alike = zip(
+            is_plain.tolist(), *(one.tolist() for one in traits), tags, map(bool, self.fields), strict=True
+        )
+        for row, sort in enumerate(alike):
+            sorts.setdefault(sort, []).append(row)
+        for rows in (rows for sort, rows in sorts.items() if sort[0] and len(rows) >= FEWEST_STACKED):
+            yield self.codes[rows], self._stacked(rows)
+
+    def _stacked(self, rows: list[int]) -> Series:
+        def texts(values: Iterable[str]) -> Any:
+            return Texts.of(list(values))
+
+        keys, fit = [self.keys[row] for row in rows], self.fit(rows[0])
+        first = self.series(rows[0])
+        numbers = _numbered(int(self.outlook.status[rows[0]]), *(column[rows] for column in self._numbers))
+        figures = Figures.of(self._figures[rows].T.copy(), fit.subject)
+        return replace(
+            first,
+            **numbers,
+            name=texts(self.names[row] for row in rows),
+            group=first.group | {name: texts(key[j] for key in keys) for j, name in enumerate(self._by)},
+            fit=replace(fit, figures=figures, details={**fit.details, "se": fit.se}),
+            y=texts(key[-1] or self._y for key in keys),
+            field=first.field and texts(self.fields[row] for row in rows),
+        )
+
+    def _note(self, row: int) -> str:
         if self.is_slow[row]:
             pause, span = duration_text(self.pause[row]), duration_text(self.profile.window_seconds)
             return f"readings come about every {pause}, so a window of {span} holds too few"
-        if not self.is_fitted[row]:
-            return ""
         if not self.covers_cycle[row]:
             return "the readings do not yet cover a whole season"
         if self.noted["turns"][row] and self.noted["is_ramp"][row]:
-            return f"rests on the {fit.n:,} readings since it changed course"
-        return f"rests on {fit.n} readings since it started afresh" * bool(self.is_young[row])
+            return f"rests on the {self.n[row]:,.0f} readings since it changed course"
+        return f"rests on {self.n[row]:.0f} readings since it started afresh"
+
+
+def _numbered(outlook: int, *numbers: Any) -> dict[str, Any]:
+    """The fields of a `Series` that are made of numbers, or of arrays of them."""
+    rate, now, value, last_seen, last, limit, remaining, low, high, x, early, late, steps, held, *counts = (
+        numbers
+    )
+    status = OUTLOOKS[outlook]
+    return {
+        **{"rate": rate, "low": low, "high": high, "now": now, "value": value, "last_seen": last_seen},
+        **{"last": last, "steps": steps, "held": held, "counts": Counts(*counts)},
+        "forecast": status and Forecast(limit, status, x, early, late, remaining),
+    }
+
+
+class LiveSeries(Series):
+    """Most readers never look at the fit, which takes longer to make than all the rest."""
+
+    _origin: tuple[Standing, int]
+
+    @cached_property
+    def fit(self) -> Fit:  # type: ignore[override]
+        standing, row = self._origin
+        return standing.fit(row)
 
 
 class SeriesTable(Sequence[Series]):
@@ -244,6 +341,11 @@ class SeriesTable(Sequence[Series]):
             parts = [np.array(one.column(name), COLUMNS[name]) for one in self._standings]
             self._columns[name] = np.concatenate([np.empty(0, COLUMNS[name]), *parts])[self._places]
         return self._columns[name]
+
+    def stacks(self) -> Iterator[tuple[Any, Series]]:
+        """See `Standing.stacks`. A series' code is its place here."""
+        for standing in self._standings:
+            yield from standing.stacks()
 
     def __len__(self) -> int:
         return len(self._places)
@@ -276,8 +378,3 @@ class SeriesTable(Sequence[Series]):
 @lru_cache(maxsize=1024)
 def _aimed(spec: Spec, target: str) -> Spec:
     return replace(spec, target=target)
-
-
-@lru_cache(maxsize=64)
-def _with_bad(bad: int) -> Provenance:
-    return Provenance(bad=bad)

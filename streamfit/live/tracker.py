@@ -62,6 +62,8 @@ class Tracker:
         self.models: list[Any] = []
         self.stores: list[bytearray | None] = []
         """The readings that each series holds back."""
+        self.parked: dict[int, tuple[Any, bytes]] = {}
+        """The model and entry of each series whose dates have fallen back to 1970, from before that."""
         self.entries = np.zeros(0, ENTRY)
         self.kinds: list[Kind] = []
         self.kind_of = np.zeros(0, np.intp)
@@ -232,7 +234,7 @@ class Tracker:
             if self.settings.keep_recent:
                 self.traces.reserve(len(self.models))
                 intake.draw_into(*self.traces.arrays)
-            intake.run(self.models, self.stores, self.table)
+            intake.run(self.models, self.stores, self.parked, self.table)
             self.progress, self.last = intake.progress, intake.last if intake.last >= 0 else self.last
             self.strangers += intake.strangers
             for what, code, x, y, expected in intake.events[-MAX_EVENTS:]:
@@ -293,6 +295,7 @@ class Tracker:
         places = {old: new for new, old in enumerate(kept)}
         self.catalogue = self.catalogue.only(kept)
         self.models, self.stores = [self.models[c] for c in kept], [self.stores[c] for c in kept]
+        self.parked = {places[code]: one for code, one in self.parked.items() if code in places}
         self.entries, self.kind_of = self.entries[kept], self.kind_of[kept]
         self.last, self.epoch = places.get(self.last, -1), self.epoch + 1
         self.pairing.restore(self.pairing.saved(places))

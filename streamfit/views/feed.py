@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from streamfit.inference.forecast import REACHES
 from streamfit.inference.snapshot import BEYOND, OK, SOON, STALE, Series, Snapshot
 from streamfit.terminal import json_line, printable
+from streamfit.views.lines import json_lines
 from streamfit.views.phrases import (
     alert_text,
     counts_text,
@@ -49,13 +50,25 @@ def _write_json(snapshot: Snapshot) -> None:
     events: defaultdict[str | None, list[dict[str, Any]]] = defaultdict(list)
     for event in snapshot.events:
         events[event.series].append(event.to_dict())
-    shared = {"messages": snapshot.messages, "passed_over": snapshot.messages, "filtered": snapshot.filtered}
+    shared: dict[str, Any] = {
+        "messages": snapshot.messages,
+        "passed_over": snapshot.messages,
+        "filtered": snapshot.filtered,
+    }
     gaps = events.pop(None, [])  # what names no series may concern any
-    for series in snapshot.series:
-        record = (
-            series.to_dict() | shared | {"time": snapshot.time, "events": gaps + events.get(series.name, [])}
-        )
-        sys.stdout.write(json_line(record) + "\n")
+    shared["time"] = snapshot.time
+    lines: list[Any] = [None] * len(snapshot.series)
+    for places, stack in getattr(snapshot.series, "stacks", tuple)():
+        text = bytes(json_lines(stack.to_dict() | shared | {"events": gaps}, len(places))).decode("ascii")
+        for place, line in zip(places.tolist(), text.split("\n"), strict=False):
+            lines[place] = line
+    names = snapshot.column("name").tolist()
+    for place, name in enumerate(names):
+        if lines[place] is None or name in events:
+            own = {"events": gaps + events.get(name, [])}
+            lines[place] = json_line(snapshot.series[place].to_dict() | shared | own)
+    for start in range(0, len(lines), 1024):
+        sys.stdout.write("\n".join(lines[start : start + 1024]) + "\n")
     sys.stdout.flush()
 
 
@@ -65,13 +78,14 @@ def _write_text(snapshot: Snapshot, is_stamped: bool = True) -> None:
         parts = [_status(series, snapshot)]
         if series.cause:
             parts.append(_alert(series))
-        if series.status == STALE or series.fit.status != OK:
+        if series.status != OK:
             parts.append(f"last {short(series.last, 6)}" * math.isfinite(series.last))
         else:
             parts += [f"now {short(series.value, 6)}", rates_text(series)]
             parts.append("" if series.cause and series.alert == BEYOND else forecast_text(series))
         parts += [series.note, counts_text(series.counts)]
-        print(*[moment] * is_stamped, printable(f"{_name(series)}: {'; '.join(filter(None, parts))}"))
+        line = printable(f"{_name(series)}: {'; '.join(filter(None, parts))}")
+        sys.stdout.write(f"{moment} {line}\n" if is_stamped else f"{line}\n")
     sys.stdout.flush()
 
 
@@ -119,7 +133,7 @@ def _alert(series: Series) -> str:
 
 
 def _name(series: Series) -> str:
-    return series.name or series.fit.target
+    return series.name or series.y
 
 
 def _status(series: Series, snapshot: Snapshot) -> str:
@@ -128,6 +142,6 @@ def _status(series: Series, snapshot: Snapshot) -> str:
 
 
 def rates_text(series: Series) -> str:
-    if series.fit.has_slope or len(series.fit.names) == 1:
+    if not math.isnan(series.rate) or series.fit.has_slope or len(series.fit.names) == 1:
         return rate_text(series)
     return ", ".join(f"{short(term.estimate)} per {term.name}" for term in series.fit.terms[1:])

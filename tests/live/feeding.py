@@ -34,13 +34,9 @@ class Feed:
         return self
 
     def report(self, final=False):
-        building = self.reporter.build(0, final)
-        try:
-            while True:
-                next(building)
-        except StopIteration as done:
-            self.events += done.value.events
-            return done.value
+        snapshot = self.reporter.snapshot(final)
+        self.events += snapshot.events
+        return snapshot
 
     @property
     def series(self):

@@ -7,6 +7,7 @@ cdef enum:
 
 cdef class Clocks(Steps):
     cdef double now
+    cdef dict parked
 
     cdef int arrive(self, Pairs reading) except -1
     cdef int count_days(self, Pairs reading) except -1
@@ -22,6 +23,7 @@ cdef class Clocks(Steps):
     cdef int follow(self, Pairs reading) except -1
     cdef int insert(self, Pairs reading) except -1
     cdef int change_clock(self, int what) except -1
+    cdef bint unpark(self, Pairs reading) except -1
     cdef bint has_had(self, Pairs reading) noexcept
     cdef bint is_on_grid(self) noexcept
     cdef bint is_paced(self, double seconds) noexcept

@@ -11,11 +11,13 @@ from __future__ import annotations
 import cython
 from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import INFINITY, fabs, rint
+from cython.cimports.libc.string import memcpy
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pairs, exact, plus
 from cython.cimports.streamfit._kernel.live.clocks import FILLING, REPLAYING
 from cython.cimports.streamfit._kernel.live.entry import (
     MARKS,
     Entries,
+    Entry,
     jump_of,
     mark_of,
     note_limits,
@@ -24,6 +26,7 @@ from cython.cimports.streamfit._kernel.live.entry import (
 )
 from cython.cimports.streamfit._kernel.live.steps import (
     CLOCK_BACK,
+    CLOCK_RIGHT,
     CLOCK_SET,
     MIDNIGHT,
     REPLAY,
@@ -266,7 +269,7 @@ class Clocks(Steps):
             self.tell(WILD_STAMP, readings, e.t)
         else:
             e.gap = max(e.gap, closest)
-            if _is_another_era(e, time_of(readings)):
+            if _is_another_era(e, time_of(readings)) and not self.unpark(readings):
                 return self.change_clock(CLOCK_SET)
             e.waiting = 0
             self.advance(readings)
@@ -347,6 +350,8 @@ class Clocks(Steps):
         if e.n <= 2 and not e.steps:  # it was the first stamps that were wild
             e.late += e.n
         else:
+            if what == CLOCK_BACK and _is_dated(e) and _is_another_era(e, time_of(first)):
+                self.parked[self.code] = self.model, cython.cast(cython.p_char, e)[: cython.sizeof(Entry)]
             e.steps += 1
         e.t, e.first, e.first_mark = time_of(first), time_of(first), mark_of(time_of(first), self.y_of(first))
         e.start = e.hole_from = e.hole_to = e.cursor_kind = e.messy_rows = e.turns = 0
@@ -363,6 +368,30 @@ class Clocks(Steps):
             self.tell(SPIKE, self.place(WAITING + index), e.y1)
         e.waiting = 0
         return 0
+
+    def unpark(self, reading: Pairs) -> bint:
+        """A fit is put by when its dates fall back to 1970, and taken up again if they return."""
+        e: Entries = self.e
+        if self.code not in self.parked:
+            return False
+        model, noted = self.parked.pop(self.code)
+        start: cython.p_char = noted
+        old = cython.declare(Entry)
+        memcpy(cython.address(old), start, cython.sizeof(Entry))
+        if time_of(reading) < old.t or _is_another_era(cython.address(old), time_of(reading)):
+            return False
+        self.tell(CLOCK_RIGHT, reading, e.t)
+        e.late += e.n + e.held
+        self.renew()
+        self.model = self.models[self.code] = model
+        e.missing -= self.model.missing
+        e.late -= getattr(model, "late", 0)
+        e.steps = old.steps
+        clock: Py_ssize_t = cython.cast(cython.p_char, cython.address(e.x)) - cython.cast(cython.p_char, e)
+        memcpy(cython.address(e.x), cython.address(old.x), cython.sizeof(Entry) - clock)
+        if self.draws:
+            self.drawn[self.code, :] = 0
+        return True
 
     def has_had(self, reading: Pairs) -> bint:
         """Whether it is the series' first reading again, or one of its last."""

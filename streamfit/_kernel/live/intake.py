@@ -76,9 +76,11 @@ class Intake(Clocks):
     def draw_into(self, points: Any, drawn: Any) -> None:
         self.points, self.drawn, self.draws = points, drawn, True
 
-    def run(self, models: list[Any], stores: list[Any], table: double[:, ::1]) -> None:
+    def run(
+        self, models: list[Any], stores: list[Any], parked: dict[int, Any], table: double[:, ::1]
+    ) -> None:
         batch, rows = self.batch, self.rows
-        self.models, self.stores = models, stores
+        self.models, self.stores, self.parked = models, stores, parked
         clock = batch.t or batch.x[0]
         codes: cython.const[cython.int][:] = batch.codes
         xs: cython.const[double][:] = batch.x[0].values

@@ -14,6 +14,7 @@ cdef enum Happening:
     WILD_STAMP
     CLOCK_SET
     CLOCK_BACK
+    CLOCK_RIGHT
     MIDNIGHT
     REPLAY
 

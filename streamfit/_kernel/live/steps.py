@@ -31,18 +31,13 @@ SLIGHT = cython.declare(cython.const[cython.int], 1)  # may be a spike, but no s
 TURN = cython.declare(cython.const[cython.int], 2)  # may end a step
 GRAVE = cython.declare(cython.const[cython.int], 3)
 
-JUMP = cython.declare(double, 10)  # mean changes between neighbours
-JUMP_SCATTERS = cython.declare(double, 6)
-DEPARTURE = cython.declare(double, 9)  # scatters, where the line leaves only noise
-WANDERING_DEPARTURE = cython.declare(double, 20)
+JUMP = cython.declare(cython.const[double], 10)  # mean changes between neighbours
+JUMP_SCATTERS = cython.declare(cython.const[double], 6)
+DEPARTURE = cython.declare(cython.const[double], 9)  # scatters, where the line leaves only noise
+WANDERING_DEPARTURE = cython.declare(cython.const[double], 16)
 RING = 256
 TRAIL = 128
 """A series' picture is its last RING readings, and up to TRAIL spread over its fit."""
-
-
-def tune(a, b, c, d):
-    global JUMP, JUMP_SCATTERS, DEPARTURE, WANDERING_DEPARTURE
-    JUMP, JUMP_SCATTERS, DEPARTURE, WANDERING_DEPARTURE = a, b, c, d
 
 
 def ungate(model: object, is_judged: bint) -> None:
