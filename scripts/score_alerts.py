@@ -2,7 +2,7 @@
 
     python scripts/score_alerts.py --tanks 100 --days 7
 
-The options are those of the README: --window 6h --per hour --below 100 --within 2h. There is a report a minute.
+The options are those of the README: --window 6h --per hour --below 100 --within 2h. It reports each minute.
 """
 
 from collections import Counter

@@ -77,7 +77,12 @@ def to_model(tracker: Tracker, **more: Any) -> Any:
         f"{count - len(main):,} series with other options are not among these; `show` with a limit lists all."
     )
     model.provenance = Provenance(
-        by=by, bad=bad, messages=tracker.messages, hints=(hint,) * bool(others), other={"watch": rest | more}
+        by=by,
+        bad=bad,
+        messages=tracker.messages,
+        filtered=tracker.filtered,
+        hints=(hint,) * bool(others),
+        other={"watch": rest | more},
     )
     return model
 
@@ -173,8 +178,9 @@ def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any])
 def _restore_first_format(tracker: Tracker, saved: dict[str, Any], model: Any, members: list[Any]) -> None:
     _take_models(tracker, model, members)
     old = np.frombuffer(b64decode(saved["entries"]), [(name, "<f8") for name in _FIRST_FIELDS.split()])
-    for name in set(_FIRST_FIELDS.split()) - {"began", "run"}:
+    for name in set(_FIRST_FIELDS.split()) - {"began", "run", "t"}:
         tracker.entries[name] = old[name]
+    tracker.entries["t"] = old["t"] * np.where(tracker.entries["unit"] > 0, tracker.entries["unit"], 1)
     tracker.entries["arrivals"] = 2 * (old["pause"] > 0)
     tracker.bad, tracker.progress, tracker.last = saved["feed"]
 
@@ -192,8 +198,8 @@ def _take_models(tracker: Tracker, model: Any, members: list[Any]) -> None:
             continue
         fit = member.fit()
         first, last = fit.ranges[0]
-        is_time = fit.design.clock == 0 or tracker.counts_seconds((), last)
-        unit = fit.design.unit if is_time and (fit.has_slope or member.times == (True,)) else 0
+        unit = fit.design.unit if fit.design.clock == 0 else tracker.former_unit((), last)
+        unit *= fit.has_slope
         _note(entry, opening=-1, unit=unit, rows=fit.n, x=last, t=last * unit, first=first * unit)
         if fit.status != "ok" or not fit.has_slope:
             continue

@@ -89,7 +89,7 @@ class Payloads:
         names = self.newcomers.take_names(reader)
         router.begin(reader, may_replace=bool(names and self._tracker.names))
         owners = router.owners(reader, block, pieces, senders)
-        lines, batch, rows, fields = _readings(batch, shape, self._wanted)
+        lines, batch, rows, fields = _readings(batch, shape, bool(self._settings.request.y), self._wanted)
         if rows is not None:
             block.messages += 0 if lines == self._wanted else len(owners) - lines
             owners, senders = owners[rows], senders[rows] if needs_senders else senders
@@ -173,13 +173,13 @@ def _unwrapped(data: bytes) -> bytes:
 
 
 def _readings(
-    batch: Batch, shape: Payload, most: int | None
+    batch: Batch, shape: Payload, has_y: bool, most: int | None
 ) -> tuple[int, Batch, Places | None, Places | None]:
     """A row for each value. Gives the number of lines used, those rows, and the line and field of each.
 
     The last two are None where they are plain. A record that lacks a field is no reading of that field.
     """
-    is_sparse = shape.dialect == "influx" or (shape.is_open and len(shape.fields) > 1)
+    is_sparse = shape.dialect == "influx" or (shape.is_open and (len(shape.fields) > 1 or has_y))
     if not (batch.more_y or is_sparse):
         is_cut = most is not None and batch.size > most
         return (

@@ -163,6 +163,7 @@ def _keyed_sample(lines: bytes, dialect: str) -> Sample:
     labels: set[str] = set()
     if dialect == "influx":
         labels = {"measurement", *(tag for line in lines.splitlines() for tag in tags_of(head_of(line)[0]))}
+        labels.update(re.findall(r'([^ ,=]+)="', lines.decode(errors="replace")))
     elif dialect == "jsonl":
         quoted = set(re.findall(r'"([^"]*)"\s*:\s*"', lines.decode(errors="replace")))
         labels = {name for name in fields if name in quoted or name.rpartition(".")[2] in quoted}

@@ -42,7 +42,19 @@ SHORTEST_SILENCE, SILENCE_AT_FIRST = 2.0, 3600.0
 """In seconds: the least that makes a series stale, and the same while it has shown no pause."""
 FEW_READINGS = 6
 FEWEST_STACKED = 16
-_NEEDED = ("last", "last_seen", "unit", "steps", "held", "waiting", "turns", "is_ramp", "side", "announced")
+_NEEDED = (
+    "last",
+    "newest",
+    "last_seen",
+    "unit",
+    "steps",
+    "held",
+    "waiting",
+    "turns",
+    "is_ramp",
+    "side",
+    "announced",
+)
 
 
 def silence_of(tracker: Tracker, entries: Any, now: float) -> Any:
@@ -71,7 +83,7 @@ class Standing:
             for texts in (catalogue.keys, catalogue.names, catalogue.fields)
         )
         self._by, self._y, self._bad = catalogue.by, tracker.y_name(("",)), tracker.bad
-        noted["waiting"] += noted.pop("held") * (noted["unit"] > 0)
+        noted["waiting"] += noted["held"] * (noted["unit"] > 0)
         if tracker.pairing.waiting:
             unpaired = [len(tracker.pairing.waiting.get(code, ())) for code in codes.tolist()]
             noted["waiting"] += unpaired
@@ -91,7 +103,9 @@ class Standing:
         self.pause = np.where(own > 0, own, pause)
         span = profile.window_seconds or math.inf
         patience = np.maximum(PAUSES_OF_SILENCE * pause, min(SHORTEST_SILENCE, span))
-        is_unknown = (pause < 0.01) & ((entries["by_arrival"] > 0) | (own == 0)) & ~is_live
+        has_no_clock = (own == 0) | (entries["by_arrival"] > 0)
+        is_unknown = (pause < 0.01) & has_no_clock & (entries["arrivals"] < 16) & ~is_live
+        patience = np.maximum(patience, min(60, span) * (has_no_clock & (entries["arrivals"] < 3)))
         patience[is_unknown] = min(SILENCE_AT_FIRST, span)
         self.is_stale = silence >= (profile.stale_after or patience)
         # The rows before a long silence are out of the window, though no row has yet pushed them out.
@@ -125,7 +139,16 @@ class Standing:
             first, last = figures.ranges[0]
             self.covers_cycle = (last - first) * unit >= periods(subject.spec.names)[1]
             self.is_young |= ~self.covers_cycle
-        trend = Trend(value, slope / unit, blur * has_slope / unit, self.is_young, noted["side"])
+        trend = Trend(
+            value,
+            slope / unit,
+            blur * has_slope / unit,
+            figures.n,
+            self.is_young,
+            noted["newest"],
+            noted["held"] > 0,
+            noted["side"],
+        )
         outlook = outlook_of(trend, profile)
         self._crossings: dict[int, Any] = {}
         if profile.season:
@@ -194,7 +217,9 @@ class Standing:
             )
         for row in set(rows.tolist()).intersection(self._crossings):
             crossings[:, row] = self._crossings[row]
-        return [*rates, *np.maximum(crossings, self.now)]
+        x = self.now + self.outlook.remaining / np.where(self.noted["unit"] > 0, self.noted["unit"], 1)
+        x = np.where(crossings[0] < self.now, x, crossings[0])
+        return [*rates, x, np.maximum(crossings[1], self.now), np.maximum(crossings[2], x)]
 
     @cached_property
     def _numbers(self) -> list[Any]:
@@ -256,7 +281,7 @@ class Standing:
         return series
 
     def stacks(self) -> Iterator[tuple[Any, Series]]:
-        """Ordinary series that differ only in their names and numbers: their codes, and one `Series` of arrays."""
+        """Series that differ only in their names and numbers: their codes, and one `Series` of arrays."""
         figures = Figures.of(self._figures.T, self.solved.subject)
         is_plain = self.is_fitted & ~self._has_note & (figures.noise >= 0)
         if not self.solved.subject.is_line or self.solved.subject.method != "ols":
@@ -308,11 +333,10 @@ def _numbered(outlook: int, *numbers: Any) -> dict[str, Any]:
         numbers
     )
     status = OUTLOOKS[outlook]
-    return {
-        **{"rate": rate, "low": low, "high": high, "now": now, "value": value, "last_seen": last_seen},
-        **{"last": last, "steps": steps, "held": held, "counts": Counts(*counts)},
-        "forecast": status and Forecast(limit, status, x, early, late, remaining),
-    }
+    return dict(
+        rate=rate, low=low, high=high, now=now, value=value, last_seen=last_seen, last=last, steps=steps,
+        held=held, counts=Counts(*counts), forecast=status and Forecast(limit, status, x, early, late, remaining),
+    )  # fmt: skip
 
 
 class LiveSeries(Series):

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from streamfit.live.pairing import Pairing
 from streamfit.live.settings import Profile, Settings, matcher
 from streamfit.live.step import UNKNOWN_UNIT, Key, Step
 from streamfit.live.traces import Traces
-from streamfit.time import NANOSECONDS, SECOND, is_time_name, is_unix_time
+from streamfit.time import NANOSECONDS, SECOND, is_time_name, is_unix_time, unit_in_name
 
 ENTRY = entry_type()
 COUNTS = ("rows", "missing", "bad", "late", "untimed", "outliers", "repeated", "unpaired")
@@ -212,17 +212,16 @@ class Tracker:
     def _upgraded(self, step: Step, batch: Batch) -> Step:
         """From a journal of the first format."""
         x = batch.x[0]
-        is_time = x.is_time or (not batch.t and self.counts_seconds(step.names, x.values[:1].sum()))
+        unit = 1.0 if x.is_time else 0.0 if batch.t else self.former_unit(step.names, x.values[:1].sum())
         keys = [(*key, *BLANK) for key in step.new_keys]
-        return step._replace(new_keys=keys, unit=float(is_time and len(batch.x) == 1))
+        return step._replace(new_keys=keys, unit=unit * (len(batch.x) == 1))
 
-    def counts_seconds(self, names: Any, x: float) -> bool:
-        """Whether state of the first format, which does not say, has a plain x in seconds."""
-        return bool(
-            is_time_name("".join((names or self.names)[:1]))
-            or is_unix_time(x, x)
-            or self.settings.solving.per
-        )
+    def former_unit(self, names: Sequence[str], x: float) -> float:
+        """The seconds in one unit of a plain x, for state that does not say; 0 if it is no time."""
+        name = "".join((names or self.names)[:1])
+        if unit := unit_in_name(name):
+            return NANOSECONDS[unit] / SECOND
+        return float(bool(is_time_name(name) or is_unix_time(x, x) or self.settings.needs_time_as_x))
 
     def _take(self, batch: Batch, step: Step) -> None:
         assert batch.codes is not None
@@ -283,8 +282,8 @@ class Tracker:
             codes, xs, ys, ws, ts = np.array(found).T.copy()
             rows = Batch([Column(xs)], Column(ys), Column(ws), Column(ts, None, True), codes.astype(np.int32))
             self._take(rows, step._replace(unit=0.0, by_arrival=step.by_arrival or not step.batch))
-            reached = self.entries["t"][: len(self.models)][is_paired]
-            pairing.prune(reached[reached != 0].min(initial=math.inf) - 3600)
+        reached = self.entries["t"][: len(self.models)][is_paired]
+        pairing.prune(reached.min() - 10 * pairing.tolerance if len(reached) and reached.all() else -math.inf)
 
     def _forget(self, step: Step) -> None:
         for code in step.forgotten:

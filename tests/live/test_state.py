@@ -1,13 +1,17 @@
+import json
 import random
 import shutil
 import socket
 import threading
 import time
+from itertools import pairwise
 
 import pytest
 
 import streamfit
 from streamfit.live import store
+from streamfit.live.saved import as_snapshot
+from streamfit.options.watching import Limits
 
 
 def rows(start, stop):
@@ -172,3 +176,120 @@ def test_the_order_of_day_and_month_outlives_a_restart(tmp_path):
     for _ in range(2):
         last = finished(tmp_path / "log", state=tmp_path / "state", limit=2, per="day")
     assert (last.series[0].fit.n, last.series[0].rate) == (4, pytest.approx(1))
+
+
+def eventful(count):
+    """A tank with refills, a pump, spikes, a wild stamp and a spell in 1970."""
+    rng, lines = random.Random(2), []
+    for i in range(count):
+        level = 160 - i % 150 / 2 + 20 * min(max(i - 330, 0), 20) + 90 * (i % 97 == 0) + rng.gauss(0, 1)
+        stamp = 60 * i + 1_772_359_200 * (not 200 <= i < 210) + 86400 * (i == 250)
+        lines.append(f"{stamp},{level:.2f}\n")
+    return "time,level\n" + "".join(lines)
+
+
+@pytest.mark.parametrize("options", [{}, {"window": "2h"}, {"half_life": "1h"}])
+def test_steps_and_alerts_are_the_same_whenever_a_run_stops(tmp_path, options):
+    (tmp_path / "log").write_text(eventful(400), encoding="utf-8")
+
+    def run(limits, state):
+        asked = {"below": 100, "state": tmp_path / state, "log": len, **options}
+        seen = [one for limit in limits for one in streamfit.watch(tmp_path / "log", limit=limit, **asked)]
+        (last,) = seen[-1].series
+        events = [(event.kind, event.x) for one in seen for event in one.events]
+        return (
+            [event for event in events if event[0] != "alert"],
+            last.counts,
+            last.steps,
+            last.alert,
+            last.fit.n,
+        )
+
+    # These end inside the first readings, a step, the spell in 1970, a wild stamp and the pump.
+    assert run([3, 3, 143, 3, 50, 4, 6, 39, 82, 9, 10, 48], "parts") == run([400], "whole")
+
+
+def test_an_alert_survives_a_restart_and_is_announced_once(tmp_path):
+    (tmp_path / "log").write_text(eventful(149), encoding="utf-8")
+    first, second = (finished(tmp_path / "log", state=tmp_path / "s", below=100, limit=n) for n in (148, 1))
+    assert [event.alert for event in first.events if event.alert] == ["past"]
+    assert (second.series[0].alert, second.events) == ("past", ())
+
+
+def test_load_and_show_read_the_journal(crashed, tmp_path):
+    assert streamfit.load(tmp_path / "state").n == streamfit.load(tmp_path / "live").n == 5003
+
+
+def test_limits_on_saved_state(tmp_path):
+    (tmp_path / "log").write_text(eventful(100), encoding="utf-8")
+    finished(tmp_path / "log", state=tmp_path / "watched", limit=100)
+    model = streamfit.Accumulator(time_unit="s")
+    model.update_many([0, 60, 120, 180], [113, 112.5, 112, 111.5])
+    streamfit.save(model, tmp_path / "fitted")
+    for name in ("watched", "fitted"):
+        state = streamfit.load(tmp_path / name)
+        alerts = [
+            as_snapshot(state, Limits.of(**limits)).series[0].alert
+            for limits in (
+                {"below": 100},
+                {"below": 100, "within": "1h"},
+                {"below": 150},
+                {"rate_below": -0.001},
+            )
+        ]
+        assert alerts == ["ok", "soon", "past", "past"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "n"),
+    [
+        ({"window": "1h"}, {"window": "2h"}, 61),
+        ({"window": "1h"}, {"window": 10}, 10),
+        ({"window": 50}, {"window": "30min"}, 30),
+        ({"window": 50}, {}, 51),
+        ({"window": 50}, {"half_life": "1h"}, 51),
+        ({"window": 50}, {"window": 50, "missing": 398}, 50),
+        ({"window": 50}, {"window": 60, "missing": 398}, 50),
+        ({"window": 50}, {"window": 60, "season": "10min", "below": 3}, 51),
+        ({"half_life": "1h"}, {"half_life": "10min"}, 201),
+        ({}, {"missing": -1, "outliers": 9}, 201),
+        ({"window": 50}, {"series": [{"match": "a", "window": 20}]}, 20),
+        ({}, {"window": 50}, 1),
+    ],
+)
+def test_other_options_keep_all_the_history_that_they_can(tmp_path, before, after, n):
+    rows = (f"{name},{1_772_359_200 + 60 * i},{2 * i}\n" for i in range(202) for name in "ab")
+    (tmp_path / "log").write_text("".join(rows), encoding="utf-8")
+    shared = {"by": 1, "state": tmp_path / "state", "per": "minute"}
+    finished(tmp_path / "log", limit=400, **shared, **before)
+    series = finished(tmp_path / "log", limit=2, **shared, **after).series[0]
+    assert (series.fit.n, series.counts.rows, (tmp_path / "state.before").exists()) == (n, 201, n == 1)
+    series = finished(tmp_path / "log", limit=2, **shared, **after).series[0]
+    assert series.rate == pytest.approx(2)
+
+
+def test_the_chart_covers_the_whole_fit_also_after_a_restart(running, tmp_path):
+    (tmp_path / "log").write_text("time,v\n" + "".join(f"{i},{i}\n" for i in range(5000)), encoding="utf-8")
+    for _ in range(2):
+        watch = running(tmp_path / "log", state=tmp_path / "state", keep_recent=True)
+        watch.counts(rows=5000)
+        x = watch.watch.recent("").x
+        watch.end()
+        assert (x[0], list(x)) == (0, sorted(set(x)))
+        assert max(b - a for a, b in pairwise([*x, 5000])) <= 64
+
+
+def test_save_every_writes_only_so_often_and_at_the_end(running, tmp_path):
+    watch = running(listen="tcp://:0", state=tmp_path / "state", save_every="1h")
+    watch.connect().send(b"1,2\n2,4\n")
+    seen = watch.counts(rows=2).time
+    watch.when(lambda now: now.time > seen + 2 * store.SAVE_SECONDS)
+    assert streamfit.load(tmp_path / "state").n == 0
+    watch.end()
+    assert streamfit.load(tmp_path / "state").n == 2
+
+
+def test_a_header_is_kept_across_a_restart(command, tmp_path):
+    for text in ("v,t\n10,1\n20,2\n", "30,3\n40,4\n"):
+        out, _ = command("-y", "v", "--json", "--state", tmp_path / "state").communicate(text)
+    assert (json.loads(out)["n"], json.loads(out)["slope"]) == (4, 10)

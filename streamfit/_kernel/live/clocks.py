@@ -287,6 +287,7 @@ class Clocks(Steps):
         # A clock that was set back goes on from the last value. Old readings go on from the old ones.
         goes_on: bint = jump_of(e, e.t1 + e.gap, self.y_of(first)) < self.neighbour_bar() / 2
         is_live: bint = self.is_paced(time_of(self.place(WAITING + 3)) - t) or e.by_arrival != 0
+        was_wild |= e.n <= 2 and not e.steps and t < e.first
         is_old: bint = not goes_on and self.is_on_guide(first)
         has_stamps: bint = not is_in_hole and self.is_on_grid()
         is_restart: bint = not (is_in_hole or _is_dated(e) or (is_old and t > e.first and not has_stamps))

@@ -93,6 +93,8 @@ cdef struct Entry:
     double due  # readings until the guide is redrawn
     double block
     double put_off
+    double close_t  # the last time that a reading was close to the guide
+    double was_gradual  # the last step
     double turns  # how often the fit may yet start afresh as part of the last step
     double is_ramp
     double is_calm  # nothing is held or in doubt
@@ -138,6 +140,7 @@ cdef inline void note_guide(Entries e, double t, double y) noexcept nogil:
     e.uu += u * u
     e.ur += u * r
     e.rr += r * r
+    e.close_t = t if fabs(r) <= 2.5 * e.scatter else e.close_t
     e.n += 1
     e.due -= 1
 

@@ -122,7 +122,7 @@ class Steps:
         if e.n:
             note_neighbour(e, t, y, max(1 / (e.seen + 1), 1.0 / 32))
         else:
-            e.y1, e.t1, e.guide_y, e.guide_t = y, t, y, t
+            e.y1, e.t1, e.guide_y, e.guide_t, e.close_t = y, t, y, t, t
         note_guide(e, t, y)
         if e.due > 0:
             return
@@ -184,7 +184,12 @@ class Steps:
         jump, off, reach = jump_of(e, t, y), fabs(off_guide(e, t, y)), self.reach(t)
         if e.turns and off > (4 * max(noise_of(e), sqrt(e.rr / e.w)) + _grain(e) / 2) * reach:
             return TURN
-        if jump > self.neighbour_bar() * pauses or off > e.far * reach:
+        if jump > self.neighbour_bar() * pauses:
+            return GRAVE
+        # A series that turns about at its usual speed has made no step, and one that keeps doing so cycles.
+        is_fast: bint = off > 3 * fabs(e.slope) * (t - e.close_t) or pauses > 8
+        cycles: bint = e.was_gradual != 0 and e.n < min(_memory(e), 120)
+        if off > e.far * reach and is_fast and not cycles:
             return GRAVE
         if e.sigmas and self.width == 4 and jump > 0.7 * e.sigmas * noise_of(e) * sqrt(pauses):
             line: double = expected_if_outlier(self.model, reading + 2, reading[1].hi, e.sigmas, 1 / e.scale)
@@ -267,7 +272,7 @@ class Steps:
             if self.draws:
                 self.drawn[self.code, :] = 0
         elif not e.turns:
-            e.steps += 1
+            e.steps, e.was_gradual = e.steps + 1, not is_sudden
             self.tell(STEP, first, e.y1)
         rise: double = self.y_of(last) - self.y_of(first) - slope * (time_of(last) - time_of(first))
         # The end of a ramp is looked for as long as the ramp lasts. What follows that end is no ramp.
