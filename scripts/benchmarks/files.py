@@ -72,7 +72,25 @@ def parquet(bench):
         path = bench.file(f"readings-{rows}-{codec}.parquet", write)
         work = f"Parquet in {codec}, {rows:,} rows"
         yield bench.race(work, ours(path), {"DuckDB": duck(path)}, must=1.3)
-        yield bench.race(work, ours(path), {"Polars": polars(partial(pl.scan_parquet, path))}, must=0)
+        yield bench.race(
+            work, ours(path), {"Polars": polars(partial(pl.scan_parquet, path))}, must=int(codec == "snappy")
+        )
+
+
+@case
+def filter_and_term(bench):
+    path = csv_file(bench, 20_000_000)
+
+    def scan():
+        kept = pl.scan_csv(path).filter(pl.col("temp") > 21)
+        return kept.select(time=pl.col("temp").log(), temp="time")
+
+    yield bench.race(
+        f"CSV with `--where` and `log(x)`, {bench.rows(20_000_000):,} rows",
+        lambda: streamfit.fit(path, "log(temp)", "time", where="temp > 21").slope,
+        {"Polars": polars(scan)},
+        must=2,
+    )
 
 
 @case
@@ -130,9 +148,7 @@ def arrow_and_npy(bench):
 @case
 def frames(bench):
     frame = readings(bench.rows(20_000_000))
-    yield bench.race(
-        f"Polars frame, {len(frame):,} rows", ours(frame), {"Polars": polars(frame.lazy)}, must=0
-    )
+    yield bench.race(f"Polars frame, {len(frame):,} rows", ours(frame), {"Polars": polars(frame.lazy)})
     table = frame.to_pandas()
     peers = {"pandas": lambda: table["time"].cov(table["temp"]) / table["time"].var()}
     yield bench.race(f"pandas frame, {len(frame):,} rows", ours(table), peers)
@@ -195,6 +211,7 @@ getattr(rows, "sink_" + sys.argv[2].rpartition(".")[2])(sys.argv[2])
         out = bench.folder / f"rolling.{suffix}"
 
         def run(*arguments, out=out, read=read):
+            out.unlink(missing_ok=True)
             subprocess.run([*arguments, out], check=True, stderr=subprocess.DEVNULL)
             return read(out, n_rows=200)["slope"][150]
 
@@ -202,6 +219,7 @@ getattr(rows, "sink_" + sys.argv[2].rpartition(".")[2])(sys.argv[2])
             f"The rolling command, {bench.rows(5_000_000):,} rows of CSV to {suffix}",
             lambda run=run: run(*COMMAND, "rolling", path, "--window", "100", "-o"),
             {"Polars": lambda run=run: run(sys.executable, "-c", code, path)},
+            must=1.2 if suffix == "csv" else 1,
         )
         out.unlink()
 

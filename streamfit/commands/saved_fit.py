@@ -42,10 +42,11 @@ class SavedFit:
             )
         self.shape: Fit = first
         self._terms: Mapping[str, list[str]] = model.provenance.other.get("terms", {})
-        self.request = dataclasses.replace(request, **model.provenance.request.chosen() | request.chosen())
-        self.weight: str | float = (
-            self.request.weight if kind == "prediction" and self.request.weight else 1.0
-        )
+        remembered = model.provenance.request.chosen() | {"where": None}
+        self.request = dataclasses.replace(request, **remembered | request.chosen())
+        # Sums from Python or from an older version do not say where their weights came from.
+        weight = self.request.weight or ("weight" if abs(first.figures.mean_weight - 1) > 1e-9 else None)
+        self.weight: str | float = weight if weight and kind == "prediction" else 1.0
         """Of a new row: a number, a column or an expression. The line itself needs none."""
         if request.weight:
             with suppress(ValueError):
@@ -91,9 +92,10 @@ class SavedFit:
         return usable(term.column([values[name] for name in names]))
 
     def weight_wanted(self) -> UsageError:
+        was = f", which was {self.request.weight!r} in the fit" * bool(self.request.weight)
         return UsageError(
-            f"the interval of a new reading depends on its weight, which was {self.weight!r} in the fit: "
-            "give it with --weight, as a number or a column, or ask for --interval mean"
+            f"the interval of a new reading depends on its weight{was}: give it with --weight, as a number "
+            "or a column, or ask for --interval mean"
         )
 
     def raw(self, name: str, values: Floats, is_time: bool = False) -> dict[str, Column]:

@@ -3,6 +3,7 @@
 import ast
 import bisect
 import re
+from collections.abc import Iterable
 from typing import NoReturn
 
 from streamfit.errors import UsageError
@@ -100,6 +101,17 @@ def names_in(text: str) -> list[str]:
         if token[0].lower() not in (*_LOGIC, "pi", "true", "false")
         and not text[token.end() :].lstrip().startswith("(")
     ]
+
+
+def with_back_quotes(text: str, names: Iterable[str]) -> str:
+    """Around each odd name, such as CO(GT), that stands in the text as it is spelled."""
+    odd = {name.strip() for name in names if re.search(r"[^\W\d]", name) and "`" not in name}
+    odd = {name for name in odd if not name.isidentifier() and name in text}
+    if not odd:
+        return text
+    longest_first = "|".join(map(re.escape, sorted(odd, key=len, reverse=True)))
+    pattern = rf"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])({longest_first})(?![\w.])"""
+    return re.sub(pattern, lambda match: f"`{match[1]}`" if match[1] else match[0], text)
 
 
 def _unquoted(token: re.Match[str]) -> str:

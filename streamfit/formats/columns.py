@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamfit.errors import UsageError
-from streamfit.expressions.syntax import Syntax, names_in
+from streamfit.expressions.calendar import PARTS
+from streamfit.expressions.syntax import Syntax, names_in, with_back_quotes
 from streamfit.expressions.translate import Operand, translate
 from streamfit.formats.choice import TIME
 from streamfit.formats.choice import Choice as Choice
@@ -156,8 +157,13 @@ class _Finder:
         return replace(self.term(" + ".join(pieces), "expression"), name=wanted.strip())
 
     def term(self, text: str, noun: str) -> Pick:
-        zone = self._request.timezone
-        term, operands = translate(text, noun, self._operand, find_zone(zone) if zone else None)
+        zone = find_zone(self._request.timezone) if self._request.timezone else None
+        try:
+            term, operands = translate(text, noun, self._operand, zone)
+        except UsageError:
+            if (quoted := with_back_quotes(text, self._heading.names)) == text:
+                raise
+            term, operands = translate(quoted, noun, self._operand, zone)
         return Pick(term.text, (), term, operands)
 
     def ys(self, asked: Sequence[str], taken: Collection[int]) -> tuple[list[Pick], bool]:
@@ -223,9 +229,9 @@ def mentioned(request: Reading) -> list[str]:
 
 
 def _may_be_clock(heading: Heading, pick: Pick) -> bool:
-    return not pick.term and (
-        is_clock_name(pick.name) or any(heading.kind(p) == "time" for p in pick.positions)
-    )
+    """An x called `hour` goes round and round, so a date beside it is the better clock."""
+    is_named_so = is_clock_name(pick.name) and fold(pick.name) not in PARTS.keys() - {"year", "date"}
+    return not pick.term and (is_named_so or any(heading.kind(p) == "time" for p in pick.positions))
 
 
 def _factor(wanted: str, names: Sequence[str]) -> str | None:

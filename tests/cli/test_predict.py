@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from click.testing import CliRunner
 
+import streamfit
 from streamfit.cli import commands
 
 LINE = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
@@ -227,3 +228,10 @@ def test_several_y_are_applied_one_at_a_time():
     put("new.csv", "g,x\n1,2\n")
     assert "-y: one of a, b" in run("predict s new.csv").stderr
     assert table("new.csv -y b").prediction.tolist() == [6]
+
+
+def test_weights_are_asked_for_where_only_the_sums_show_them():
+    for model, w, code in ((streamfit.Accumulator(), [1, 4, 9], 2), (streamfit.Decay(2), None, 0)):
+        model.update_many([1, 2, 3], [2, 4, 7], w)
+        streamfit.save(model, "s")
+        assert run("predict s --at 2").exit_code == code
