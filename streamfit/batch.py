@@ -77,3 +77,27 @@ class Batch(NamedTuple):
             {name: texts.take(rows) for name, texts in self.factors.items()},
             None if self.positions is None else self.positions[rows],
         )
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """A copy of the rows of all, which have the same columns and keys."""
+
+    def join(*parts: Any) -> Any:
+        first = parts[0]
+        if isinstance(first, Column):
+            has_low = any(part.low is not None for part in parts)
+            lows = (np.zeros(len(part.values)) if part.low is None else part.low for part in parts)
+            return Column(
+                join(*(part.values for part in parts)), join(*lows) if has_low else None, first.is_time
+            )
+        if isinstance(first, Mapping):
+            return {name: join(*(part[name] for part in parts)) for name in first}
+        if hasattr(first, "offsets"):
+            return first.joined(parts)
+        if isinstance(first, list | tuple):
+            return list(map(join, *parts))
+        return None if first is None else np.concatenate(parts)
+
+    return Batch._make(map(join, *(batch._replace(keys=()) for batch in batches)))._replace(
+        keys=batches[0].keys
+    )

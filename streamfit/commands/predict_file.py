@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.batch import Batch, Column
+from streamfit.batch import Batch, Column, joined
 from streamfit.commands.rolling_table import left_out
 from streamfit.commands.saved_fit import SavedFit, usable
 from streamfit.engine.passes import batches
@@ -25,6 +25,9 @@ from streamfit.time import SECOND
 from streamfit.views.answers import write_records
 from streamfit.views.tables import key_columns, table_writer
 
+_FEW_GROUPS = 16
+_GATHERED_ROWS = 2**18
+
 
 def predict_file(
     saved: SavedFit, files: Sequence[str], solve: str | None, output: str | None, as_json: bool, force: bool
@@ -34,12 +37,27 @@ def predict_file(
     check_outputs([saved.path, *job.planned.inputs], force, predictions=output)
     tally = Tally()
     with nullcontext(write_records) if as_json else table_writer(output) as write:
-        for batch in batches(job.planned, tally, progress=True):
+        for batch in _gathered(batches(job.planned, tally, progress=True)):
             if batch.size:
                 write(job.columns(batch))
         if not job.counts["rows"]:
             raise DataError("there are no rows" + ": --where keeps none" * bool(tally.filtered))
     return [*job.notes(), *left_out(tally, len(job.planned.readings) > 1)]
+
+
+def _gathered(source: Iterator[Batch]) -> Iterator[Batch]:
+    """Each group of a batch costs a call, so many groups get larger batches."""
+    held: list[Batch] = []
+    for batch in source:
+        if held and (batch.keys is not held[0].keys or sum(one.size for one in held) >= _GATHERED_ROWS):
+            yield joined(held)
+            held = []
+        if batch.codes is not None and len(batch.keys) > _FEW_GROUPS:
+            held.append(joined([batch]))  # the decoder reuses its memory
+        else:
+            yield batch
+    if held:
+        yield joined(held)
 
 
 class _Job:

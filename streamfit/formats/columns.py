@@ -220,10 +220,14 @@ def needed(wanted: str, names: Sequence[str]) -> tuple[int, ...]:
         raise
 
 
-def mentioned(request: Reading) -> list[str]:
-    """The names that stand inside its expressions. Refuses a filter that cannot be read."""
+def check_filter(request: Reading) -> None:
+    """Before any column is known, so an odd name has to have its back quotes."""
     if request.where is not None:
         Syntax(request.where, "filter", has_logic=True)
+
+
+def mentioned(request: Reading) -> list[str]:
+    """The names that stand inside its expressions."""
     texts = (*request.columns, *filter(None, [request.where]))
     return list(dict.fromkeys(name for text in texts for name in names_in(text)))
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamfit._kernel.models.rolling import Tracer
 from streamfit._kernel.models.rolling_runs import fade, slide
 from streamfit._kernel.models.rolling_simd import sweep
-from streamfit.batch import NOTHING, Batch, Column, Floats
+from streamfit.batch import NOTHING, Batch, Floats, joined
 from streamfit.errors import RowError
 from streamfit.frames import Columns, Framed
 from streamfit.limits import MAX_MAGNITUDE
@@ -130,14 +130,15 @@ class Roller:
         """Like `trace`, but sweeps a short window of rows, with the end of the batch before."""
         if not (self.can_sweep(batch) and self.span <= 2048):
             return self.trace(batch)
-        both = batch if self._tail is None else _joined(self._tail, batch)
+        batch = Batch(batch.x, batch.y)
+        both = batch if self._tail is None else joined([self._tail, batch])
         results = np.empty((2, both.size))
         counts = self.sweep(both, results, is_threaded=False)
         span = int(self.span)
         rows = np.arange(max(both.size - span, 0), both.size)
         if counts is not None:
             rows = np.union1d(np.flatnonzero(counts)[-span:], rows)
-        self._tail = Batch([both.x[0].take(rows)], both.y.take(rows))
+        self._tail = both.take(rows)
         return results[:, both.size - batch.size :]
 
     def can_sweep(self, batch: Batch) -> bool:
@@ -151,7 +152,7 @@ class Roller:
         if not all(across_cores(lambda a, b: _all_count(x[a:b], y[a:b]), batch.size, 1 << 18)):
             window.hold(batch).check()
             counts = np.isfinite(x) & np.isfinite(y)
-            batch = Batch([batch.x[0].take(counts)], batch.y.take(counts))
+            batch = batch.take(counts)
         lines = results[:, : batch.size]
         self.blank().trace(batch.take(slice(span - 1)), lines[:, : span - 1])
 
@@ -277,12 +278,3 @@ def _memory(roller: Roller) -> Any:
 
 def _all_count(*columns: Floats) -> bool:
     return all(max(-values.min(initial=0), values.max(initial=0)) <= MAX_MAGNITUDE for values in columns)
-
-
-def _joined(earlier: Batch, later: Batch) -> Batch:
-    def join(*parts: Column) -> Column:
-        lows = [np.zeros(len(part.values)) if part.low is None else part.low for part in parts]
-        low = None if parts[0].low is parts[1].low is None else np.concatenate(lows)
-        return Column(np.concatenate([part.values for part in parts]), low, parts[1].is_time)
-
-    return Batch([join(earlier.x[0], later.x[0])], join(earlier.y, later.y))

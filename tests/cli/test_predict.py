@@ -134,6 +134,12 @@ def test_wrong_calls_change_nothing(line):
     assert len(table("in.csv")) == 5
 
 
+def test_many_groups_keep_their_rows_in_order():
+    frame = pd.DataFrame({"g": np.arange(70_000) % 50, "x": np.arange(70_000), "id": "a"})
+    saved(frame.assign(y=frame.g * frame.x).to_csv(index=False), "-x x -y y --by g")
+    np.testing.assert_array_equal(table("in.csv").prediction, frame.g * frame.x)
+
+
 def calibration(seed=0, size=40):
     random = np.random.default_rng(seed)
     conc = np.geomspace(1, 1000, size)
