@@ -49,6 +49,8 @@ def rolling(
     if is_table:
         from streamfit.commands.rolling_table import roll_table
 
+        for name, value in {"x": x, "y": y, "by": by, "w": w, "t": t}.items():
+            require(type(value).__name__ != "Series", f"with a frame, {name} takes the name of a column")
         named = {"weight": w, "time": t} | dict(reading)
         return roll_table(
             xs, x=x, y=y, by=by, window=window, half_life=half_life,

@@ -11,6 +11,13 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 _CELLS, _LAYOUT = "How cells are read", "The layout of a file"
 
 
+def _filter(value: object) -> str:
+    require(
+        isinstance(value, str), f"where takes a text such as 'Year >= 1970', not a {type(value).__name__}"
+    )
+    return str(value)
+
+
 @dataclass(frozen=True)
 class Reading(Options):
     heading = "Columns and rows"
@@ -35,7 +42,7 @@ class Reading(Options):
     )
     time: str | None = option(None, str, "The time of each row, where x is not a time.", "COLUMN")
     where: str | None = option(
-        None, str, "Keep only rows such as \"Year >= 1970 and site == 'north'\".", "EXPR"
+        None, _filter, "Keep only rows such as \"Year >= 1970 and site == 'north'\".", "EXPR"
     )
 
     missing: tuple[str, ...] = option(

@@ -174,5 +174,12 @@ def test_a_frame_in_groups_keeps_its_rows(library):
     assert lines.to_pandas().index[-1] == (70 if library is pd else 7)
 
 
+def test_an_index_of_times_is_the_clock():
+    frame = pd.DataFrame({"a": [1, 2, 4], "y": [0, 9, 11]}, pd.date_range("2026-01-01", periods=3))
+    assert streamfit.rolling(frame, "a", "y", "2d").slope[-1] == 1
+    with pytest.raises(streamfit.UsageError, match="name of a column"):
+        streamfit.rolling(frame, "a", "y", 2, by=frame.a)
+
+
 def test_one_and_one_point_zero_are_one_group():
     assert table("id,x,y\n1,0,0\n1.0,1,2\n", "--by", "id", "--window", 2)[1]["slope"] == "2"

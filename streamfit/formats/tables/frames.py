@@ -115,14 +115,19 @@ def _guarded(items: Iterable[Any], source: Any) -> Iterator[Any]:
 def _from_pandas(frame: Any, request: Reading) -> Any:
     names = list(frame.columns)
     columns = [frame.iloc[:, position] for position in range(len(names))]
-    try:
-        return _wanted_only(names, columns, request)
-    except UnknownColumnError:  # the index counts only then, so that two columns still need no naming
-        levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-        index_names = ["index" if level.name is None else level.name for level in levels]
-        if not request.x and not request.y:
-            return _wanted_only(index_names + names, levels + columns, request)
-        return _wanted_only(names + index_names, columns + levels, request)
+    # The index counts only where it is needed, so that two columns still need no naming.
+    if not (request.needs_time and request.x and request.y and _is_timed_by_index(frame)):
+        with suppress(UnknownColumnError):
+            return _wanted_only(names, columns, request)
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    index_names = ["index" if level.name is None else level.name for level in levels]
+    if not request.x and not request.y:
+        return _wanted_only(index_names + names, levels + columns, request)
+    return _wanted_only(names + index_names, columns + levels, request)
+
+
+def _is_timed_by_index(frame: Any) -> bool:
+    return _kind(frame.index) == "time" and frame.index.name not in frame.columns
 
 
 def _wanted_only(labels: Sequence[object], columns: Sequence[Any], request: Reading) -> Any:
