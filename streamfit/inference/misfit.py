@@ -2,11 +2,13 @@
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from streamfit.batch import Batch, Column, Floats
+from streamfit.inference.figures import Figures
+from streamfit.inference.serial import is_serial
 from streamfit.limits import MAX_UNITLESS_TIME
 from streamfit.options.modelling import period_of
 from streamfit.time import SECOND
@@ -75,10 +77,29 @@ def warnings_of(fit: "Fit") -> list[str]:
         return _deciding_rows(fit) or _patterns(fit)
 
 
+def lines_decided_by_few(figures: Figures) -> int:
+    """How many of a table's straight lines have such a row."""
+    (first, last), (least, most), slope = *figures.ranges, figures.estimates[-1]
+    with np.errstate(all="ignore"):
+        far = np.maximum(figures.centre_x - first, last - figures.centre_x)
+        in_x = np.where(is_serial(figures), 0, (far * figures.stderrs[-1]) ** 2 / figures.noise)
+        low, high = np.sort(
+            [figures.centre_y + slope * (x - figures.centre_x) for x in (first, last)], axis=0
+        )
+        in_y = np.maximum(low - least, most - high).clip(0) ** 2 / (figures.mse * figures.n)
+        return int(
+            np.sum(_decides(np.fmax(in_x, in_y), figures.n) & (figures.mean_weight == 1) & (figures.r2 < 1))
+        )
+
+
+def _decides(share: Any, rows: Any) -> Any:
+    return (rows >= 8) & (share > np.clip(100 / rows, 0.01, 0.75))
+
+
 def _deciding_rows(fit: "Fit") -> list[str]:
     """From the sums and the ranges alone: the share of a sum of squares that the farthest row has."""
     solution = getattr(fit.surface, "solution", None)
-    if solution is None or fit.mean_weight != 1 or not fit.has_intercept or fit.n < 8:
+    if solution is None or fit.mean_weight != 1 or not fit.has_intercept:
         return []
     factor, origin = solution.cholesky(), solution.basis()[0]
     shares = {}
@@ -97,7 +118,7 @@ def _deciding_rows(fit: "Fit") -> list[str]:
         )
         shares[f"the squared residuals of {fit.target}", far, False] = max(miss, 0) ** 2 / (fit.mse * fit.n)
     for (what, far, is_time), share in shares.items():
-        if share > max(0.01, min(100 / fit.n, 0.75)):
+        if _decides(share, fit.n):
             from streamfit.views.report import moment
 
             value = moment(far) if is_time else f"{far:g}"

@@ -167,7 +167,7 @@ def _absorbed(table: RecordTable, solving: Solving) -> Fit | FitTable:
         levels = rows[has_level[rows] & (table.rows[rows, 1] > 0)]
         means, variation = absorb(model, table.rows, levels)
         missing = table.rows[rows, :2].sum() - model.n
-        fit = least_squares(model, model.solving).refitted(missing=missing)
+        fit = least_squares(model, model.solving).refitted(missing=missing, solving=solving)
         return _without_intercepts(fit, known.by[place], Absorbed(levels, means), variation)
 
     if not columns:

@@ -10,6 +10,7 @@ import numpy as np
 from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
+from streamfit.inference.misfit import lines_decided_by_few
 from streamfit.inference.serial import is_serial, sentence
 from streamfit.terminal import printable
 from streamfit.time import SECONDS_PER, natural_unit
@@ -62,6 +63,7 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
         *[f"Skipped {first.bad:,} bad row{'s' * (first.bad > 1)}."] * bool(first.bad),
         *[f"Filtered out {first.filtered:,} row{'s' * (first.filtered > 1)}."] * bool(first.filtered),
         *_widened(table),
+        *_warned(table, first),
         *method_lines(first, is_shared=True),
         *first.notes,
     ]
@@ -71,6 +73,18 @@ def group_table(table: FitTable, most: int | None = None, advice: str = "") -> I
 def subject_text(table: FitTable, first: Fit, equation: str | None = None) -> str:
     subject = equation or f"{'Each y' if table.has_y_key else first.target} against {', '.join(first.inputs)}"
     return f"{subject}, for each {' and '.join(table.by)}" if table.by else subject
+
+
+def _warned(table: FitTable, first: Fit) -> list[str]:
+    is_plain = (
+        first.is_line
+        and first.method == "ols"
+        and first.has_intercept
+        and first.se in ("classical", "serial")
+    )
+    count = is_plain and lines_decided_by_few(Figures.of(table.figures.T, table.subject))
+    said = f"In {count:,} of {len(table.figures):,} fits a handful of rows decide the line."
+    return [f"{said} If they are junk, --method robust discounts them."] if count else []
 
 
 def _widened(table: FitTable) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from streamfit.batch import Column
 from streamfit.inference.misfit import warnings_of
 from streamfit.inference.season import periods, season_columns
-from streamfit.inference.serial import INDEPENDENT, sentence
+from streamfit.inference.serial import INDEPENDENT, NOT_ASKED, sentence
 from streamfit.terminal import printable
 from streamfit.time import natural_unit
 
@@ -131,6 +131,13 @@ def method_lines(fit: "Fit", is_shared: bool = False) -> list[str]:
             f"Each {details['absorb']} has its own intercept"
             + ("." if is_shared else f": {count('levels', 'level')}.")
         )
+        is_untested = (
+            fit.se == "classical" and fit.figures.dependence == NOT_ASKED and fit.design.clock is not None
+        )
+        if is_untested and fit.subject.solving.se != "classical":
+            lines.append(
+                "The intervals are classical, since saved sums of levels cannot show dependence in time."
+            )
     if "discounted" in details and not is_shared:
         lines.append(f"Discounted {count('discounted', 'row')} as junk, of {fit.n:,}.")
     if not is_shared and (said := sentence(fit)):

@@ -1,5 +1,6 @@
 """hc1, hc3, hac, clusters and absorbed levels, against statsmodels."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -168,6 +169,33 @@ def test_absorbed_levels_go_with_groups_several_y_and_levels(rows, path):
         expected = smf.ols(f"{y} ~ C(unit) + C(site) + a", rows[rows.half == int(half)]).fit()
         assert (fit.terms["a"].estimate, fit.terms["a"].stderr) == close((expected.params.a, expected.bse.a))
     assert list(fits.to_pandas().columns[:2]) == ["half", "y"]
+
+
+def test_curves_and_absorbed_fits_widen_their_errors_for_noise_that_wanders(tmp_path):
+    random, t = np.random.default_rng(2), np.arange(500)
+    for noise, se in (
+        (random.normal(size=(2, 500)), "classical"),
+        (random.normal(size=(2, 500)).cumsum(1), "serial"),
+    ):
+        panel = {
+            "time": np.tile(t, 2).astype("M8[s]"),
+            "y": (noise + np.array([[0], [900]])).ravel(),
+            "unit": np.repeat([0, 1], 500),
+        }
+        tea = {"time": t.astype("M8[s]"), "y": 600 * np.exp(-t / 90) + noise[0]}
+        for fit in (
+            partial(streamfit.fit, panel, "time", "y", absorb="unit"),
+            partial(streamfit.curve, tea, "exponential"),
+        ):
+            auto, classical = fit(), fit(se="classical")
+            assert auto.se == se
+            assert (
+                errors(auto) == errors(classical)
+                if se == "classical"
+                else errors(auto)[-1] > 5 * errors(classical)[-1]
+            )
+    streamfit.fit(panel, "time", "y", absorb="unit", save=tmp_path / "state")
+    assert "cannot show dependence" in CliRunner().invoke(commands, ["show", str(tmp_path / "state")]).stdout
 
 
 def test_levels_far_apart_cost_no_digits():

@@ -25,6 +25,7 @@ def test_five_junk_rows_are_pointed_out_and_discounted(column, junk):
     clean = streamfit.fit(rows[5:])
     rows.loc[:4, column] = junk
     assert "--method robust" in str(streamfit.fit(rows)) and "robust" not in str(clean)
+    assert "In 1 of 5 fits a handful" in str(streamfit.fit(rows.assign(g=rows.index // 1000), by="g"))
     fit = robust(rows)
     assert fit.slope == pytest.approx(clean.slope, abs=clean.terms[1].stderr)
     assert fit.terms[1].stderr == pytest.approx(clean.terms[1].stderr, rel=0.05)
