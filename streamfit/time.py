@@ -26,6 +26,8 @@ SECONDS_PER |= {
 NANOSECONDS = UNIX_UNITS | {"min": 60 * SECOND, "h": 3600 * SECOND}
 """In each unit that a column of numbers can have."""
 NANOSECONDS |= {name: SECONDS_PER[name] * SECOND for name in ("day", "week", "month", "year")}
+UNIX_TIMES = (6.3e8, 4.2e9)
+"""The seconds from 1990 to about 2100."""
 
 _UNITS = NANOSECONDS | {name: seconds * SECOND for name, seconds in SECONDS_PER.items()}
 _SHORT = {"µs": "us", "sec": "s", "m": "minute", "min": "minute", "h": "hour", "hr": "hour"}
@@ -112,6 +114,12 @@ def unit_in_name(name: str) -> str | None:
     return units.pop() if len(units) == 1 else None
 
 
+def stated_unit(name: str, is_huge: bool) -> str | None:
+    """A column called `day` may hold the Unix time of each day, as nobody counts a billion of them."""
+    unit = unit_in_name(name)
+    return None if is_huge and unit not in UNIX_UNITS else unit
+
+
 def is_clock_name(name: str) -> bool:
     """Whether the name speaks of time alone, as `Run Time (h)` does and `latency (ms)` does not."""
     if re.search(r"(?<![A-Za-z])T(?![A-Za-z])", name) and not unit_in_name(name):  # a temperature
@@ -128,8 +136,7 @@ def unix_unit(time_unit: str | None) -> str | None:
 
 
 def is_unix_time(low: float, high: float) -> bool:
-    """Whether all of a range is seconds from 1990 to 2100."""
-    return 6.3e8 <= low <= high <= 4.2e9
+    return UNIX_TIMES[0] <= low <= high <= UNIX_TIMES[1]
 
 
 def settle_unit(name: str, unit: str | None, low: float = math.nan, high: float = math.nan) -> str:
@@ -137,7 +144,7 @@ def settle_unit(name: str, unit: str | None, low: float = math.nan, high: float 
 
     `unit` is the one that the cells or --time-unit gave, if any.
     """
-    if unit := unit or unit_in_name(name):
+    if unit := unit or stated_unit(name, low >= UNIX_TIMES[0]):
         return unit
     largest = max(abs(low), abs(high))
     if is_clock_name(name) or largest > MAX_UNITLESS_TIME:
@@ -149,7 +156,7 @@ def settle_unit(name: str, unit: str | None, low: float = math.nan, high: float 
     refuse_serial_days(name, low, high)
     raise UsageError(
         f"nothing says that {name!r} is a time, or in which unit: give that with --time-unit "
-        f"({', '.join(NANOSECONDS)}), or name the column that holds the time with --time"
+        f"({', '.join(NANOSECONDS)}). For a duration, --time can name another column"
     )
 
 

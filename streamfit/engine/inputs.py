@@ -4,7 +4,6 @@ import codecs
 import io
 import itertools
 import re
-import string
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,11 +12,8 @@ from typing import TYPE_CHECKING, Any
 from streamfit.engine.parts import BLOCK, Part, TablePart, TextPart
 from streamfit.errors import DataError, StreamfitError
 from streamfit.formats.columns import UnknownColumnError, fold, mentioned
-from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet, detect_layout
-from streamfit.formats.detect.separators import kind_of
-from streamfit.formats.detect.structure import line_shapes
+from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet, detect_layout
 from streamfit.formats.text import documents
-from streamfit.formats.text.cells import Rule
 from streamfit.formats.text.delimited import settle_date_order, settle_top_total
 from streamfit.formats.text.keyed import TITLES, detect_keyed, dialect_of
 from streamfit.limits import MAX_DOCUMENT_BYTES, MAX_PREAMBLE_BYTES
@@ -28,8 +24,6 @@ from streamfit.sources.files import Held, Input, LocalFile, Spooled
 if TYPE_CHECKING:
     from streamfit.formats.tables.arrow import Table
 
-_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
-_LETTERS_ALIKE = bytes.maketrans(string.ascii_letters.encode(), b"a" * 52)
 _SIGNATURES = {
     b"PAR1": "parquet",
     b"ARROW1\0": "arrow",
@@ -54,10 +48,8 @@ class Understood:
     """Cuts the input into parts of about this many bytes, or with None leaves it whole."""
 
 
-def understand(source: Input, request: Reading, known: "Lookalikes | None" = None) -> Understood:
+def understand(source: Input, request: Reading) -> Understood:
     sample = head_of(source, SAMPLE_BYTES)
-    if known is not None:
-        return known.understand(source, sample, request)
     if sample[257:262] == b"ustar":
         raise DataError("a tar archive cannot be read as it is: unpack it first")
     kind = request.format or _kind_of(sample, request)
@@ -79,60 +71,6 @@ def understand(source: Input, request: Reading, known: "Lookalikes | None" = Non
     if kind in TITLES:
         return _keyed(source, kind, request, "line")
     return _delimited(source, request)
-
-
-class Lookalikes:
-    """Finding a layout takes far longer than reading a small file, so files that look alike share one.
-
-    They have the same lines down to the header, and rows of the same shapes.
-    """
-
-    def __init__(self) -> None:
-        self._head = 0
-        self._known: dict[Any, tuple[Layout, str]] = {}
-
-    def understand(self, source: Input, sample: bytes, request: Reading) -> Understood:
-        constants = constants_of(source, request)
-        if known := self._known.get(self._look(sample, constants)):
-            layout, description = known
-            return _text(
-                source,
-                replace(layout, constants=tuple(constants.values())) if constants else layout,
-                description,
-            )
-        found = understand(source, request)
-        layout = found.layout
-        is_plain = (
-            isinstance(layout, Layout) and layout.constants == tuple(constants.values()) and sample.isascii()
-        )
-        if (
-            is_plain
-            and layout.separator in ",\t;"
-            and not layout.passed_over
-            and all(map(_is_settled, layout.rules))
-        ):
-            self._head = layout.start
-            self._known[self._look(sample, constants)] = layout, layout.describe()
-        return found
-
-    def _look(self, sample: bytes, constants: dict[str, str]) -> Any:
-        body = sample[self._head :]
-        first = body[: body.find(b"\n")].translate(_DIGITS_ALIKE)
-        shapes = frozenset(line_shapes(body).split(b"\n"))
-        # Words may differ, but not which cells of the first row hold them.
-        kinds = re.sub(
-            rb"[A-Za-z][\w-]+|-?0[0.]*(?![-/:\d])(?:e[-+]0+)?",
-            lambda word: word[0][:1].lstrip(b"-").translate(_LETTERS_ALIKE),
-            first,
-        )
-        return sample[: self._head], shapes, kinds, tuple(map(kind_of, constants.values())), tuple(constants)
-
-
-def _is_settled(rule: Rule) -> bool:
-    """Whether the values of another file could not show it to be otherwise."""
-    return not (
-        rule.orders or rule.words or rule.prefix or rule.suffix or rule.decimal == "," or rule.likely == ","
-    )
 
 
 def is_lines(source: Input, request: Reading) -> bool:
@@ -224,7 +162,7 @@ def _delimited(source: Input, request: Reading, title: str = "") -> Understood:
     if title:  # how the sheet was rewritten as text is no concern of the user's
         facts = (fact for fact in description.split(", ") if not fact.startswith(("tab", "UTF")))
         description = ", ".join([title, *facts]).replace(" line ", " row ")
-    return _text(source, layout, description)
+    return as_text(source, layout, description)
 
 
 def _keyed(source: Input, dialect: str, request: Reading, noun: str) -> Understood:
@@ -234,10 +172,10 @@ def _keyed(source: Input, dialect: str, request: Reading, noun: str) -> Understo
         return detect_keyed(lines, dialect, request, reread=reread, constants=constants_of(source, request))
 
     layout, _ = _sampled(source, detect)
-    return _text(source, replace(layout, noun=noun), layout.describe())
+    return as_text(source, replace(layout, noun=noun), layout.describe())
 
 
-def _text(source: Input, layout: Any, description: str) -> Understood:
+def as_text(source: Input, layout: Any, description: str) -> Understood:
     def parts(size: int | None) -> list[Part]:
         if source.size is None:
             return [TextPart(source.name, source, 0, source.stored_size or 0, layout)]
@@ -261,9 +199,9 @@ def _resumed_at(source: Input) -> int:
 def _workbook(source: Input, request: Reading) -> Understood:
     refusal: StreamfitError | None = None
     with Held(source.name, _whole(source)).open() as workbook:
-        for title, text, as_text in documents.sheets(workbook, request):
+        for title, text, of_text in documents.sheets(workbook, request):
             try:
-                return _delimited(Held(source.name, text), as_text, title)
+                return _delimited(Held(source.name, text), of_text, title)
             except (UnknownColumnError, NoRowsYet) as error:
                 if refusal is None or isinstance(refusal, NoRowsYet):
                     refusal = type(error)(f"{title}: {error}")

@@ -4,7 +4,6 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -41,6 +40,8 @@ def consume(
         if threads == 1 or len(parts) == 1:
             results = confirmed(parts, lambda part: _done(*read_part(part, make, advance)), 1, tally)
             return _merged(results, make), tally
+
+        from concurrent.futures import ThreadPoolExecutor
 
         stopping = threading.Event()
         pool = ThreadPoolExecutor(threads, "streamfit")

@@ -4,15 +4,15 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamfit.engine.inputs import Lookalikes, Understood, understand, understand_table
+from streamfit.engine.inputs import Understood, understand, understand_table
+from streamfit.engine.lookalikes import Lookalikes
 from streamfit.engine.parts import Bundle, Part, TextPart, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
 from streamfit.formats.columns import fold
-from streamfit.formats.detect.layout import SAMPLE_BYTES, Layout, NoRowsYet
+from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet
 from streamfit.formats.text.cells import Rule
 from streamfit.options.reading import Reading
 from streamfit.sources.compression import Compressed, head_of, unpacked
@@ -130,12 +130,12 @@ def plan(source: Any, request: Reading) -> Plan:
 
 
 def _plan_files(files: Sequence[Input], request: Reading, inputs: tuple[Input, ...]) -> Plan:
-    known = Lookalikes() if len(files) > 1 else None
+    known = Lookalikes(request) if len(files) > 1 else None
 
     def attempt(file: Input, asked: Reading = request) -> Understood | None:
         try:
             with naming(file.name):
-                return understand(file, asked, known if asked is request else None)
+                return known.understand(file) if known and asked is request else understand(file, asked)
         except NoRowsYet:
             # A logger that has only just begun today's file must not stop the fit of all the others.
             if len(files) == 1 or (file.stored_size or 0) > 2**16:
@@ -176,7 +176,7 @@ def _bundled(parts: list[Part]) -> list[Part]:
     def likeness(part: Any) -> Any:
         is_small = isinstance(part, TextPart) and part.start == 0 and part.stop == part.source.size
         is_small = is_small and 0 < part.size == part.stop < SAMPLE_BYTES and part.layout.splittable
-        return is_small and isinstance(part.layout, Layout) and not part.layout.passed_over and part.layout
+        return is_small and part.layout.can_be_joined and part.layout
 
     bundled: list[Part] = []
     for layout, alike in itertools.groupby(parts, likeness):
@@ -261,6 +261,8 @@ def _each(work: Any, files: Sequence[Input], inputs: Sequence[Input]) -> list[An
     """Sampling remote files is mostly waiting, so many are sampled at a time."""
     if len(files) == 1 or not all(isinstance(source, RemoteFile) and source.size for source in inputs):
         return list(map(work, files))
+    from concurrent.futures import ThreadPoolExecutor
+
     pool = ThreadPoolExecutor(16)
     try:
         return list(pool.map(work, files))

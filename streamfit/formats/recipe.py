@@ -16,7 +16,7 @@ from streamfit.keys import Keys
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
 from streamfit.options.reading import Reading
 from streamfit.texts import Texts
-from streamfit.time import unit_in_name
+from streamfit.time import stated_unit, unit_in_name
 
 Mask = NDArray[np.bool_]
 SAMPLE_ROWS = 1000
@@ -60,7 +60,7 @@ class Recipe:
         return (
             (given if place == self.choice.clock else None)
             or marked
-            or unit_in_name(self.choice.numbers[place].name)
+            or stated_unit(self.choice.numbers[place].name, isinstance(rule, Rule) and rule.is_huge)
         )
 
     @property

@@ -214,6 +214,20 @@ def test_many_small_files(read, odd):
     assert all("050.csv, line 14" in note for note in tally.notes(True))
 
 
+@pytest.mark.parametrize(
+    ("top", "row"),
+    [
+        ("x;y;°C\n", "{x};{y},0;5"),
+        ("x,y\ns,m\n", "{x},{y}"),
+        ("", '{{"x":{x},"y":{y},"ch{x}":1}}'),
+        ("", '{{"x":{x},"y":{y}}}'),
+    ],
+)
+def test_files_that_look_alike_give_what_each_would(read, top, row):
+    texts = [top + lines(lambda i: row.format(x=i, y=2 * i), 5 * k, 5 * k + 5) for k in range(40)]
+    assert read(*texts, "y,x\n400,200\n402,201\n")[0] == points(202)
+
+
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
 def test_the_partitions_of_a_folder_are_columns(tmp_path, kind):
     import polars as pl

@@ -232,6 +232,7 @@ def test_units_in_names(name, unit, is_clock):
 def test_a_number_is_a_time_only_for_a_reason():
     assert settle_unit("x", "h", 0, 5) == "h"
     assert settle_unit("time", None, 0, 5) == settle_unit("x", None, 1.7e9, 1.8e9) == "s"
+    assert (settle_unit("day", None, 0, 5), settle_unit("day", None, 1.7e9, 1.8e9)) == ("day", "s")
     for name, low, high in (("x", 0, 5), ("time", 1.7e12, 1.8e12), ("date", 45_000, 45_100)):
         with pytest.raises(UsageError, match="--time-unit"):
             settle_unit(name, None, low, high)

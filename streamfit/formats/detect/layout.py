@@ -70,6 +70,11 @@ class Layout(Recipe):
         """Whether a part of the file can be read without what comes before it."""
         return self.codec == self.encoding and not self.needs_order
 
+    @property
+    def can_be_joined(self) -> bool:
+        """Whether the rows of several inputs can be read as one text."""
+        return not self.passed_over
+
     @cached_property
     def own_positions(self) -> list[int]:
         return _own(self.choice)

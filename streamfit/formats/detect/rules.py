@@ -79,6 +79,8 @@ def infer_rule(
         time_unit=unix_unit(request.time_unit) if clock else None,
         encoding=encoding,
     )
+    if unit_in_name(name) and any(re.fullmatch(r"\d{10,}(\.\d*)?", cell) for cell in sample[:5]):
+        rule = replace(rule, is_huge=True)
     fills = {fill.strip().lower() for fill in request.missing}
     cells = [cell for cell in sample if cell.strip().lower() not in fills] if fills else sample
     if (

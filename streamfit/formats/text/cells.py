@@ -47,6 +47,8 @@ class Rule:
     suffix: str = ""
     time_unit: str | None = None
     is_weight: bool = False
+    is_huge: bool = False
+    """Whether it is named after a unit of time, and its numbers are as large as Unix times."""
 
     orders: tuple[str, ...] = ()
     """The date orders that are still possible; none where the dates need no order."""

@@ -104,6 +104,10 @@ class KeyedLayout(Recipe):
     def splittable(self) -> bool:
         return not self.needs_order
 
+    @property
+    def can_be_joined(self) -> bool:
+        return not self.stamp_digits  # else a last line may be cut
+
     def decoder(self, name: str = "input", at_start: bool = True, live: bool = False) -> TextDecoder:
         """Any line may be the first, so `at_start` changes nothing."""
         return _KeyedDecoder(self, name, live)
