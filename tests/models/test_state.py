@@ -50,7 +50,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(streamfit.StreamfitError, match="No space"):
-        streamfit.save(Accumulator(), path)
+        streamfit.save(Accumulator(), path, force=True)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 

@@ -276,9 +276,9 @@ class _Block:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def fill(self, start: Py_ssize_t) -> cython.void:
+    def fill(self, start: Py_ssize_t, stop: Py_ssize_t) -> cython.void:
         """Copies in the rows from `start` that count, and finds their bounds."""
-        size: Py_ssize_t = min(self.capacity, self.rows.size - start)
+        size: Py_ssize_t = min(self.capacity, stop - start)
         for j in range(self.shape.inputs + self.weighted):
             strip = self.rows.strips[j]
             lane: Lanes = self.input(j)
@@ -413,6 +413,25 @@ class _Block:
         self.record.anchor = 0
         merge(total, total, self.record, nth(self.record, 1, self.shape), self.shape)
 
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add_all(
+        self,
+        total: Record,
+        blocks: cython.pointer[Blocks],
+        clock: cython.int,
+        start: Py_ssize_t,
+        stop: Py_ssize_t,
+    ) -> cython.void:
+        while start < stop:
+            self.fill(start, stop)
+            if self.size:
+                self.add_to(total)
+                if blocks:
+                    tally_stretch(blocks, clock, self.record, self.rows, start, self.end, self.shape)
+            start = self.end
+
 
 def add_rows(
     record: Record,
@@ -424,13 +443,28 @@ def add_rows(
     """Releases the GIL, so the record and the blocks of time, if not NULL, must be the caller's own."""
     block: _Block = _Block.__new__(_Block)
     block.allocate(rows, shape)
-    start: Py_ssize_t = 0
     with cython.nogil:
-        while start < rows.size:
-            block.fill(start)
-            if block.size:
-                block.add_to(record)
-                if blocks:
-                    tally_stretch(blocks, clock, block.record, rows, start, block.end, shape)
-            start += block.capacity
+        block.add_all(record, blocks, clock, 0, rows.size)
     return block.skipped
+
+
+def add_runs(
+    table: p_double,
+    blocks: cython.pointer[Blocks],
+    clock: cython.int,
+    rows: Rows,
+    ends: cython.pointer[cython.const[Py_ssize_t]],
+    runs: Py_ssize_t,
+    shape: cython.pointer[Shape],
+) -> Py_ssize_t:
+    """Adds each run of rows to its row of a table: a missing count and a record. Counts the refused."""
+    block: _Block = _Block.__new__(_Block)
+    block.allocate(rows, shape)
+    with cython.nogil:
+        for run in range(runs):
+            cells: p_double = table + run * (1 + bytes_of(shape) // 8)
+            home: cython.pointer[Blocks] = blocks + run if blocks else cython.NULL
+            block.skipped.missing = 0
+            block.add_all(cython.cast(Record, cells + 1), home, clock, ends[run - 1] if run else 0, ends[run])
+            cells[0] += block.skipped.missing
+    return block.skipped.refused

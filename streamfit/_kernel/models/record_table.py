@@ -4,15 +4,27 @@
 from typing import Any
 
 import cython
+import numpy as np
 from cython import Py_ssize_t, double
 from cython.cimports.libc.stdlib import free, malloc, realloc
+from cython.cimports.streamfit._kernel.arithmetic.add_bulk import add_runs
 from cython.cimports.streamfit._kernel.arithmetic.block_forms import pack_blocks, rearranged, unpack_blocks
-from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, MISSING, REFUSED, Rows
+from cython.cimports.streamfit._kernel.arithmetic.held_rows import (
+    COUNTS,
+    MISSING,
+    REFUSED,
+    Rows,
+    double_at,
+    single_at,
+)
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, add_to_lines, merge
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, is_line
 from cython.cimports.streamfit._kernel.arithmetic.time_blocks import Blocks, merge_blocks, tally_rows
 from cython.cimports.streamfit._kernel.models.model import Model
 from cython.cimports.streamfit._kernel.models.record_table import blocks_at
+
+# With this many rows of a batch for each group, sorting them for the sums in bulk pays.
+LONG_RUN = cython.declare(cython.const[Py_ssize_t], 48)
 
 
 @cython.final
@@ -90,6 +102,49 @@ def _shape_for(model: Model, table: double[:, ::1], codes: cython.const[cython.i
     return model.shape
 
 
+@cython.cfunc
+def _in_runs(rows: Rows, codes: cython.p_const_int, least: cython.int, ends: Py_ssize_t[::1]) -> Rows:
+    """The rows in the order of their codes, by a counting sort. `ends` gets the end of each code's run."""
+    width: Py_ssize_t = rows.pinned
+    cells = np.empty((rows.size, width))
+    view: double[:, ::1] = cells
+    strips = np.empty((width, 3), np.intp)  # each array's address and step, and whether it has float32
+    sources: Py_ssize_t[:, ::1] = strips
+    columns: list[Any] = []
+    place: Py_ssize_t = 0
+    for j in range(rows.inputs + 2):
+        strip = rows.strips[j]
+        count: Py_ssize_t = (strip.values != cython.NULL) + (strip.low != cython.NULL)
+        columns.append((cells[:, place], cells[:, place + 1] if count > 1 else None) if count else None)
+        for half in range(count):
+            sources[place, 0] = cython.cast(Py_ssize_t, strip.low if half else strip.values)
+            sources[place, 1], sources[place, 2] = (
+                strip.low_step if half else strip.step,
+                strip.is_single > half,
+            )
+            place += 1
+    places: cython.p_Py_ssize_t = cython.address(ends[0])
+    size: Py_ssize_t = rows.size
+    with cython.nogil:
+        for row in range(size):
+            places[codes[row] - least] += 1
+        total: Py_ssize_t = 0
+        for run in range(ends.shape[0]):
+            places[run], total = total, total + places[run]
+        x, y = rows.strips[0], rows.strips[1]
+        is_plain: cython.bint = width == 2 and not (x.is_single or y.is_single)
+        for row in range(size):
+            target: cython.p_double = cython.address(view[0, 0]) + places[codes[row] - least] * width
+            places[codes[row] - least] += 1
+            if is_plain:
+                target[0], target[1] = double_at(x.values + row * x.step), double_at(y.values + row * y.step)
+                continue
+            for j in range(width):
+                source = cython.cast(cython.p_const_char, sources[j, 0] + row * sources[j, 1])
+                target[j] = single_at(source) if sources[j, 2] else double_at(source)
+    return Rows(columns, rows.most_x, rows.needs_time)
+
+
 def add_to_table(
     model: Model,
     table: double[:, ::1],
@@ -102,6 +157,27 @@ def add_to_table(
     shape: Shape = _shape_for(model, table, codes)
     if codes.shape[0] != rows.size or met.shape[0] != table.shape[0]:
         raise IndexError("there must be one group for each row")
+    if not rows.size:
+        return
+    homes: cython.pointer[Blocks] = cython.NULL
+    if blocks is not None and model.wants_blocks(rows):
+        blocks.grow(table.shape[0])
+        homes = blocks.homes
+    least: cython.int = codes[0]
+    most: cython.int = codes[0]
+    for row in range(rows.size):
+        least, most = min(least, codes[row]), max(most, codes[row])
+    runs: Py_ssize_t = most - least + 1
+    if rows.size >= runs * (LONG_RUN if is_line(cython.address(shape)) else LONG_RUN // 3):
+        ends: Py_ssize_t[::1] = np.zeros(runs, np.intp)
+        ordered: Rows = _in_runs(rows, cython.address(codes[0]), least, ends)
+        for run in range(runs):
+            met[least + run] |= ends[run] > (ends[run - 1] if run else 0)
+        homes = homes + least if homes else cython.NULL
+        cells = cython.address(table[least, 0])
+        if add_runs(cells, homes, model.clock, ordered, cython.address(ends[0]), runs, cython.address(shape)):
+            rows.check()
+        return
     refused: cython.bint = False
     index: Py_ssize_t = 0
     with cython.nogil:
@@ -120,14 +196,12 @@ def add_to_table(
                 met[codes[index]] = True
                 refused |= verdict == REFUSED
             index += 1
+        if homes:
+            tally_rows(
+                homes, cython.address(codes[0]), model.clock, rows, 0, rows.size, cython.address(shape)
+            )
     if refused:
         rows.check()
-    if blocks is not None and rows.size and model.wants_blocks(rows):
-        blocks.grow(table.shape[0])
-        with cython.nogil:
-            tally_rows(
-                blocks.homes, cython.address(codes[0]), model.clock, rows, 0, rows.size, cython.address(shape)
-            )
 
 
 def merge_tables(
