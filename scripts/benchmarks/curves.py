@@ -151,4 +151,4 @@ def predict(bench):
         pl.scan_csv(path).with_columns(**added, extrapolated=outside).sink_csv(output)
         return first_row()
 
-    yield bench.race(f"predict, {rows:,} rows to CSV", ours, {"Polars streaming": theirs}, digits=9)
+    yield bench.race(f"predict, {rows:,} rows to CSV", ours, {"Polars streaming": theirs}, must=1.2, digits=9)

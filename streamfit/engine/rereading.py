@@ -1,7 +1,6 @@
 """Further passes over the rows, for what sums cannot give. All groups and all y share each pass."""
 
 import pickle
-import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -67,6 +66,8 @@ class Reader(ExitStack):
             return consumer, Tally()
         if not self._keeps:
             return consume(self.plan, make, running.threads, running.progress)
+        import tempfile
+
         file = self.enter_context(tempfile.TemporaryFile(prefix="streamfit-"))  # noqa: SIM115
         keep = partial(_Kept, file, threading.Lock(), make)
         self._kept, tally = consume(self.plan, keep, running.threads, running.progress)

@@ -2,7 +2,6 @@
 
 import math
 from datetime import UTC, datetime, timedelta
-from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -263,6 +262,8 @@ def as_text(fit: "Fit") -> str:
 
 
 def as_html(fit: "Fit") -> str:
+    from html import escape
+
     def tags(name: str, texts: list[str]) -> str:
         return "".join(f"<{name}>{escape(text)}</{name}>" for text in texts if text)
 
