@@ -1,6 +1,6 @@
 """`watch` beside loops that do less, each in a process of its own on loopback. Times are for one reading.
 
-The soak lasts STREAMFIT_SOAK_SECONDS, 60 unless set.
+The soak lasts STREAMFIT_SOAK_SECONDS, 180 unless set. The charts' readings take a minute to fill their memory.
 """
 
 import itertools
@@ -248,7 +248,7 @@ def soak(bench):
 
     Every series is published. Twenty of them sink below their limit and rise again every twenty seconds.
     """
-    seconds = float(os.environ.get("STREAMFIT_SOAK_SECONDS", 60))
+    seconds = float(os.environ.get("STREAMFIT_SOAK_SECONDS", 180))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(2048, hard), hard))
     options = ["--listen", "tcp://:0", "--by", "device", "--window", "4s", "--below", 0, "--within", "3s"]

@@ -34,6 +34,7 @@ class Loop:
         self.is_stopping = False
         self._names = sources, listen
         self._sources: list[Source] = []
+        self._told_lost: tuple[str, ...] = ()
         self.tracker = Tracker(settings)
         # Apart, so that no run of spikes can keep an alert out of the log.
         alerts, others = Notices(log, burst=MAX_EVENTS), Notices(log)
@@ -68,8 +69,11 @@ class Loop:
     def close(self) -> None:
         self._cleanup.close()
 
-    def run(self, publish: Callable[[Snapshot], None], every: float) -> None:
-        """Until stopped, the limit is reached or every source has ended. The last snapshot is `final`."""
+    def run(self, publish: Callable[[Snapshot], None], every: float, tells_losses: bool) -> None:
+        """Until stopped, the limit is reached or every source has ended. The last snapshot is `final`.
+
+        With `tells_losses`, a source that is lost or back brings a report at once.
+        """
         due, effort = time.monotonic() + every, 0.0
         report: Generator[None, None, Snapshot] | None = None
         is_busy = True
@@ -78,6 +82,8 @@ class Loop:
             began = time.monotonic()
             is_busy = self._take_in()
             now = time.monotonic()
+            if tells_losses and self._lost() != self._told_lost:
+                due = min(due, now)
             if report is None and now >= due:
                 report, effort = self._report(), 0.0
             if report is not None:
@@ -109,12 +115,16 @@ class Loop:
 
     def _report(self, final: bool = False) -> Generator[None, None, Snapshot]:
         snapshot = yield from self._reporter.build(self.hub.connections, final)
+        self._told_lost = self._lost()
         return replace(
             snapshot,
-            lost=tuple(lost for source in self._sources if (lost := source.lost)),
+            lost=self._told_lost,
             complaint=self._complaint,
             is_saving=not (self._store and self._store.is_failing),
         )
+
+    def _lost(self) -> tuple[str, ...]:
+        return tuple(lost for source in self._sources if (lost := source.lost))
 
     def _is_done(self) -> bool:
         return self.hub.rows_wanted == 0 or all(source.ended for source in self._sources)

@@ -216,6 +216,8 @@ class Watch:
         loop.is_stopping, loop.hub.is_own = self.was_stopped, self._is_own
         self._pushed = Pushed(loop.hub) if self.serving.push else None
         self.urls = loop.open(*filter(None, [self._pushed]))
+        if self.serving.webhook and not (self._settings.has_limits or self._settings.series):
+            self._log("the webhook will stay silent: there is no limit, such as --below, to raise an alert")
         for output in self._outputs:
             output.start()
             self._open_outputs.callback(output.close)
@@ -230,7 +232,7 @@ class Watch:
         pace = min(every, OUTPUT_SECONDS) if self._outputs or self.serving.quiet else every
         self._due = time.monotonic() + every if pace < every else 0.0
         try:
-            self._loop.run(self._hand_out, pace)
+            self._loop.run(self._hand_out, pace, tells_losses=self._dashboard is not None)
         except BaseException as error:
             self._error = error
         finally:
