@@ -12,11 +12,11 @@ ROOT = Path(__file__).resolve().parents[1]
 IMAGES = ROOT / "docs" / "images"
 STREAMFIT = [sys.executable, "-m", "streamfit"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-TANKS, STEPS, CHOSEN = 8, 240, "tank-1"
+TANKS, STEPS, CHOSEN = 13, 320, "tank-8"
 
 
 def draw_fit(path):
-    options = ["-x", "time", "-y", "level", "--by", "tank", "--per", "hour", "--plot", path]
+    options = ["-x", "time", "-y", "level", "--by", "tank", "--per", "hour", "--force", "--plot", path]
     subprocess.run([*STREAMFIT, "fit", ROOT / "examples" / "tank.csv", *options], check=True)
 
 
@@ -33,13 +33,13 @@ def photograph_dashboard(path):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[*QUIET, "--disable-gpu"]
         )
-        page = browser.new_page(viewport={"width": 1280, "height": 600}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1280, "height": 852}, device_scale_factor=1.5)
         page.goto(url)
         print(feed, end="", file=watch.stdin, flush=True)
-        expect(page.locator("#totals")).to_contain_text(f"{TANKS * STEPS:,}", timeout=30_000)
+        expect(page.locator("#totals")).to_contain_text(f"{len(feed.splitlines()):,}", timeout=30_000)
         page.get_by_role("button", name=CHOSEN).click()
         expect(page.locator("h2")).to_have_text(CHOSEN)
-        page.screenshot(path=path, full_page=True)
+        page.screenshot(path=path)
         browser.close()
 
 

@@ -1,6 +1,6 @@
 """`watch` beside loops that do less, each in a process of its own on loopback. Times are for one reading.
 
-The soak lasts STREAMFIT_SOAK_SECONDS, 180 unless set. The charts' readings take a minute to fill their memory.
+The soak lasts STREAMFIT_SOAK_SECONDS, 180 unless set. The charts take a minute to fill their memory.
 """
 
 import itertools

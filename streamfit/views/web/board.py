@@ -28,7 +28,7 @@ RecentOf = Callable[[str], Recent | None]
 
 LONGEST_WAIT = 60.0
 PAGE_ROWS = 50
-SHOWN_EVENTS, SHOWN_SPIKES = 12, 4
+SHOWN_EVENTS, SHOWN_SPIKES = 10, 4
 
 
 class Shown(Protocol):
@@ -157,7 +157,7 @@ def _detail(series: Series, recent: Recent | None, looks_ahead: bool) -> dict[st
         "" if series.alert == BEYOND and series.cause in ("below", "above") else forecast,
         series.note,
     ]
-    figures = {"last reading": compact(series.last, 6), "line now": compact(series.value, 6)}
+    figures = {"last": compact(series.last, 6), "line now": compact(series.value, 6)}
     figures |= {"R²": short(fit.r2), "scatter": compact(fit.residual_std)}
     return {
         **_row(series),
