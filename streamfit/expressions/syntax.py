@@ -103,6 +103,13 @@ def names_in(text: str) -> list[str]:
     ]
 
 
+def closest(word: str, known: Iterable[str], likeness: float = 0.6) -> list[str]:
+    """The one that was probably meant, or none."""
+    import difflib
+
+    return difflib.get_close_matches(word, known, 1, likeness)
+
+
 def with_back_quotes(text: str, names: Iterable[str]) -> str:
     """Around each odd name, such as CO(GT), that stands in the text as it is spelled."""
     odd = {name.strip() for name in names if re.search(r"[^\W\d]", name) and "`" not in name}

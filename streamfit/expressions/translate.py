@@ -1,7 +1,6 @@
 """Turns the text of a filter or a term into a `Term`, and settles which columns it reads as text."""
 
 import ast
-import difflib
 import math
 import re
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from unicodedata import normalize
 
 from streamfit.errors import UsageError
 from streamfit.expressions import calendar
-from streamfit.expressions.syntax import Syntax
+from streamfit.expressions.syntax import Syntax, closest
 from streamfit.expressions.term import FUNCTIONS, Term
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%"}
@@ -87,9 +86,7 @@ class _Translator:
         if name == "C":
             self.refuse(node, "C() must be the whole of an -x")
         if name.lower() not in known:
-            close = "".join(
-                f" (did you mean {n}?)" for n in difflib.get_close_matches(name.lower(), known, 1, 0.65)
-            )
+            close = "".join(f" (did you mean {n}?)" for n in closest(name.lower(), known, 0.65))
             self.refuse(
                 node,
                 f"there is no function {name!r}{close}. A name with brackets needs `back quotes`. "

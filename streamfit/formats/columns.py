@@ -1,6 +1,5 @@
 """Matches the columns that a user names to those that an input has, and picks x and y if not named."""
 
-import difflib
 import fnmatch
 import re
 import unicodedata
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from streamfit.errors import UsageError
 from streamfit.expressions.calendar import PARTS
-from streamfit.expressions.syntax import Syntax, names_in, with_back_quotes
+from streamfit.expressions.syntax import Syntax, closest, names_in, with_back_quotes
 from streamfit.expressions.translate import Operand, translate
 from streamfit.formats.choice import TIME
 from streamfit.formats.choice import Choice as Choice
@@ -263,7 +262,7 @@ def _is_meant_as_name(wanted: str, names: Sequence[str]) -> bool:
 def _is_misspelled(wanted: str, names: Sequence[str]) -> bool:
     """Whether what is no valid expression is more like an odd name, such as `Run Time (h)`."""
     odd = [fold(name) for name in names if not name.strip().isidentifier()]
-    is_close = difflib.get_close_matches(fold(wanted), odd, 1, 0.85)
+    is_close = closest(fold(wanted), odd, 0.85)
     return bool(is_close or re.fullmatch(r"[\w. ]+( \([^()]*\)|\[.*\])|\w+(\+\w+)+", wanted.strip()))
 
 
@@ -316,7 +315,7 @@ def find(wanted: str, names: Sequence[str]) -> Pick:
         if position is None:
             folded = {fold(name): name for name in names if name}
             close = [name for name in folded if fold(piece) and name.startswith(fold(piece))]
-            close = close or difflib.get_close_matches(fold(piece), folded, 1)
+            close = close or closest(fold(piece), folded)
             hint = f" (did you mean {folded[close[0]]!r}?)" if close else ""
             raise UnknownColumnError(f"there is no column {piece.strip()!r}{hint}. {_listing(names)}")
         positions.append(position)

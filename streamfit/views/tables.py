@@ -7,7 +7,6 @@ import stat
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -43,6 +42,8 @@ def check_suffix(path: str | os.PathLike[str] | None) -> str:
 @contextmanager
 def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Callable[[Columns], None]]:
     """Yields a function that writes columns. A file appears only once whole. None is standard output."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     suffix = check_suffix(path)
     with ExitStack() as stack:
         out = sys.stdout.buffer if path is None or path == "-" else stack.enter_context(replacing(path))

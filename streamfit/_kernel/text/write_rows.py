@@ -170,12 +170,15 @@ def _put(out: p_uchar, digits: ulonglong) -> cython.void:
 @cython.nogil
 @cython.exceptval(check=False)
 def _integer(value: ulonglong, out: p_uchar) -> p_uchar:
+    if value < 10:
+        out[0] = 48 + value
+        return out + 1
     digits: ulonglong = _eight(value % 100000000)
     skipped: Py_ssize_t = 0
     if value >= 100000000:
         out = _integer(value // 100000000, out)
     else:
-        skipped = trailing_zeros(digits) >> 3 if digits else 7
+        skipped = trailing_zeros(digits) >> 3
     _put(out, digits >> 8 * skipped)
     return out + 8 - skipped
 
