@@ -3,7 +3,6 @@
 Each column is one temporary file without a name, so the system removes it however the process ends.
 """
 
-import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
@@ -114,6 +113,8 @@ class Spill:
         ]
 
     def _write(self, name: str, values: NDArray[Any], start: int) -> None:
+        import tempfile
+
         try:
             with self.lock:
                 if name not in self._files and self._is_open:
