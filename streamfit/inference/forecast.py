@@ -81,8 +81,8 @@ def outlook_of(trend: Trend, limits: Limits) -> Outlook:
 def alerts_of(trend: Trend, outlook: Outlook, limits: Limits, per: Any, before: Any, is_stale: Any) -> Any:
     """Places in ALERTS. `per` turns a slope into a rate.
 
-    A trend is looked at again with every reading, so it takes over twice its interval to raise an alert. The alert
-    then stays until the trend speaks against it, and so does not flap.
+    A trend is looked at again with every reading, so it takes over twice its interval to raise an alert.
+    The alert then stays until the trend speaks against it, and so does not flap.
     """
     alerts = np.full(len(before), int(limits.has_limits))
     is_blind = is_stale | trend.is_young | np.isnan(trend.blur)

@@ -248,8 +248,8 @@ def _take_over(tracker: Tracker, code: int, kind: Kind, fills: list[float]) -> b
         rows = old._rows()
         kept = rows[~np.isin(rows[:, -1, 0], fills)].transpose(1, 2, 0).copy()
         width = len(was.names) if has_same_columns else 1
-        x = [Column(*kept[2 + j], old.times[j]) for j in range(width)]
-        t = Column(*kept[0], True) if was.timed else None
+        x = [Column(kept[2 + j, 0], kept[2 + j, 1], old.times[j]) for j in range(width)]
+        t = Column(kept[0, 0], kept[0, 1], True) if was.timed else None
         new.add(suited(Batch(x, Column(*kept[-1]), Column(kept[1, 0]), t), new, entry["unit"]), True)
         entry["missing"] += len(rows) - kept.shape[2]
     elif has_same_columns and isinstance(old, Decay) and isinstance(new, Decay) and was.timed == wanted.timed:

@@ -160,7 +160,7 @@ class Newcomers:
         return self._has_admitted or bool(self._tracker.names)
 
     def _remember(self, channel: Channel, reader: PayloadReader) -> None:
-        has_header = not reader.shape.dialect and reader.shape.layout.header_line
+        has_header = getattr(reader.shape.layout, "header_line", None)
         if channel in self._uncounted:
             self._uncounted.discard(channel)
             self._messages -= bool(has_header)

@@ -11,13 +11,14 @@ import numpy as np
 from streamfit.inference.forecast import ALERTS, OK
 from streamfit.inference.snapshot import ALERT, GAP, SPIKE, Counts, Event, Snapshot
 from streamfit.limits import MAX_EVENTS
-from streamfit.live.standing import SeriesTable, Standing, silence_of
+from streamfit.live.listing import Listing, SeriesTable
+from streamfit.live.standing import silence_of
 from streamfit.live.step import Step
 from streamfit.live.tracker import COUNTS, Tracker
 from streamfit.models.record_table import Solved, solve_models
 from streamfit.views.phrases import alert_text
 
-SERIES_PER_SLICE = 2048
+SERIES_PER_SLICE = 8192
 
 
 class Reporter:
@@ -51,7 +52,7 @@ class Reporter:
             now = time.time()
             for kind, codes in self._alike(np.arange(start, min(count, start + SERIES_PER_SLICE))):
                 solved = self._solve(kind, codes, now, known)
-                standings.append(Standing(tracker, codes, tracker.kinds[kind].profile, solved, now))
+                standings.append(Listing(tracker, codes, tracker.kinds[kind].profile, solved, now))
         changes = self._announce(standings)
         events, self._gaps = (*self._gaps, *tracker.take_events(), *changes), []
         # Rare and weighty events first, since few messages may be let through.
@@ -95,23 +96,29 @@ class Reporter:
         """Most of many series have not changed since the last report."""
         tracker, profile = self._tracker, self._tracker.kinds[kind].profile
         models = list(map(tracker.models.__getitem__, codes.tolist()))
-        moving = np.flatnonzero(tracker.entries["by_arrival"][codes]) if profile.window_seconds else ()
+        moving = np.flatnonzero(tracker.entries["by_arrival"][codes] * profile.window_seconds)
         moment = datetime.fromtimestamp(now, UTC)
-        for place in moving:
+        for place in moving.tolist():
             models[place].advance(moment)
-        name = int(codes[0]), kind
-        version = tracker.epoch, len(codes), tracker.entries["rows"][codes].sum()
-        if len(moving) or name not in known or known[name][0] != version:
-            solving = profile.solving
-            if not tracker.entries["unit"][codes[0]]:
-                solving = replace(solving, per=None)
-            known[name] = version, solve_models(models, models[0], solving)
-        self._solved[name] = known[name]
-        return known[name][1]
+        name, rows = (tracker.epoch, codes.tobytes()), tracker.entries["rows"][codes]
+        solving = profile.solving if tracker.entries["unit"][codes[0]] else replace(profile.solving, per=None)
+        rows_then, solved = known.get(name, (np.nan, None))
+        is_changed = rows != rows_then
+        is_changed[moving] = True
+        if solved is None or is_changed.all():
+            solved = solve_models(models, models[0], solving, exclusive=True)
+        elif len(changed := np.flatnonzero(is_changed)):
+            fresh = solve_models([models[place] for place in changed], models[0], solving, exclusive=True)
+            solved = solved._replace(figures=solved.figures.copy(), frozen=solved.frozen.copy())
+            solved.figures[changed], solved.frozen[changed] = fresh.figures, fresh.frozen
+        self._solved[name] = rows, solved
+        return solved
 
-    def _announce(self, standings: list[Standing]) -> list[Event]:
+    def _announce(self, standings: list[Listing]) -> list[Event]:
         """Saves the alerts that have changed. A first "ok" is no event."""
-        now, changed, events = time.time(), [], []
+        now = time.time()
+        changed: list[tuple[int, int]] = []
+        events: list[Event] = []
         for standing in standings:
             before = standing.noted["announced"].astype(int)
             rows = np.flatnonzero(standing.alerts != before)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from streamfit.errors import UsageError
-from streamfit.formats.columns import mentioned
+from streamfit.formats.columns import check_filter
 from streamfit.formats.detect.separators import given_separator
 from streamfit.formats.text.zones import find_zone
 from streamfit.inference.season import season_names
@@ -76,7 +76,7 @@ class Settings(Watching):
         require(not any(re.match(r"\s*C\s*\(", x) for x in request.x), "watch cannot fit C(): use --by")
         require(ARRIVAL not in request.x[1:], "-x arrival has to be the first x")
         require(len(request.x) <= 1 or not self.pair, "--pair needs a single x, the time")
-        mentioned(request)
+        check_filter(request)
         self.solving.refuse_unused()
         if request.timezone:
             find_zone(request.timezone)

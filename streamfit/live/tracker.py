@@ -268,9 +268,11 @@ class Tracker:
         for code in list(pairing.waiting):
             alike = [one for one in references if keys[one][-1] == keys[code][-1]]
             partners = references if len(references) == 1 and not self.catalogue.fields[code] else alike
-            for (t, y, w, _), x in pairing.resolve(code, partners[0] if partners else None, step.settled):
-                if x == x:
-                    found.append((code, x, y, w, t * SECOND))
+            for (t, y, w, _), partner in pairing.resolve(
+                code, partners[0] if partners else None, step.settled
+            ):
+                if partner == partner:
+                    found.append((code, partner, y, w, t * SECOND))
                 else:
                     entry = self.entries[code]
                     entry["rows"], entry["unpaired"], entry["last"] = (

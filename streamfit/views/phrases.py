@@ -3,6 +3,7 @@
 import math
 import time
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamfit.inference.forecast import REACHES, Forecast
@@ -71,12 +72,13 @@ def crossing_of(series: Series, outlook: Forecast) -> Ranged:
         x, low, high = (short(x, digits) for x in (outlook.x, outlook.low, outlook.high))
         return Ranged(f"at {series.fit.names[0]} = {x}", f"{low} to {high}")
     unit, length = _unit_for(outlook.remaining)
-    ends = (max(0.0, x - series.now) * series.unit for x in (outlook.low, outlook.high))
-    low, high = (_count_text(seconds, length) for seconds in ends)
+    ends = [max(0.0, x - series.now) * series.unit for x in (outlook.low, outlook.high)]
+    digits = 2 if len({_count_text(seconds, length) for seconds in ends}) == 2 else 3
+    low, high = (_count_text(seconds, length, digits) for seconds in ends)
     interval = (
         "" if math.isnan(outlook.low) else f"{low} to {high}" if outlook.high < math.inf else f"{low} or more"
     )
-    return Ranged(f"in {_count_text(outlook.remaining, length)} {unit}", interval)
+    return Ranged(f"in {_count_text(outlook.remaining, length, digits)} {unit}", interval)
 
 
 def date_of(series: Series, outlook: Forecast) -> str:
@@ -84,16 +86,24 @@ def date_of(series: Series, outlook: Forecast) -> str:
     now, x = series.now * series.unit, outlook.x * series.unit
     if not series.is_time or now < 10 * 365 * DAY or series.unit > 1:
         return ""
+    exactness = 1 if outlook.remaining < 600 else 60
+    return _moment_text(
+        x // exactness * exactness, exactness == 1, outlook.remaining < 6 * DAY, time.time() // 60
+    )
+
+
+@lru_cache(maxsize=4096)
+def _moment_text(x: float, with_seconds: bool, with_clock: bool, this_minute: float) -> str:
     try:
         moment = datetime.fromtimestamp(x)
     except (OverflowError, ValueError, OSError):
         return ""
-    clock = f"{moment:%H:%M:%S}" if outlook.remaining < 600 else f"{moment:%H:%M}"
-    if moment.date() == datetime.now().date():
+    clock = f"{moment:%H:%M:%S}" if with_seconds else f"{moment:%H:%M}"
+    if moment.date() == datetime.fromtimestamp(60 * this_minute).date():
         return f"at {clock}"
-    if 0 < x - time.time() < 6 * DAY:
+    if 0 < x - 60 * this_minute < 6 * DAY:
         return f"on {moment:%a} {clock}"
-    return f"on {moment:%Y-%m-%d}" + f" {clock}" * (outlook.remaining < 6 * DAY)
+    return f"on {moment:%Y-%m-%d}" + f" {clock}" * with_clock
 
 
 def duration_text(seconds: float) -> str:
@@ -106,8 +116,8 @@ def _unit_for(seconds: float) -> tuple[str, float]:
     return next(((unit, length) for unit, length in units if seconds >= 2 * length), ("s", 1))
 
 
-def _count_text(seconds: float, length: float) -> str:
-    return short(seconds / length, 2)
+def _count_text(seconds: float, length: float, digits: int = 2) -> str:
+    return short(seconds / length, digits)
 
 
 def counts_text(counts: Counts) -> str:

@@ -113,7 +113,7 @@ def test_real_weather_has_at_most_an_event_in_a_thousand_readings(reference):
 
 
 def test_raw_equals_fit(tmp_path):
-    points = tank(lambda i: draining(i) + 400 * (i > 50), 100) + [(5, 85)] + tank(draining, 9)
+    points = [*tank(lambda i: draining(i) + 400 * (i > 50), 100), (5, 85), *tank(draining, 9)]
     (tmp_path / "log").write_text("".join(f"{t},{y}\n" for t, y in points), encoding="utf-8")
     feed, whole = Feed(raw=True).send(points), streamfit.fit(tmp_path / "log")
     assert (feed.series.fit.n, feed.series.fit.slope, feed.kinds()) == (110, whole.slope, [])

@@ -8,6 +8,8 @@ starts afresh. Where the change takes many readings, the fit starts afresh again
 
 from __future__ import annotations
 
+from typing import Any
+
 import cython
 from cython import Py_ssize_t, bint, double
 from cython.cimports.libc.math import INFINITY, exp, fabs, floor, rint, sqrt
@@ -67,6 +69,18 @@ def _grain(e: Entries) -> double:
 @cython.cclass
 class Steps:
     """`model`, `e` and `code` are those of the series at hand."""
+
+    if not cython.compiled:  # for type checkers, which do not read steps.pxd
+        models: list[Any]
+        stores: list[Any]
+        events: list[tuple[int, int, float, float, float]]
+        model: Any
+        e: Entries
+        code: int
+        width: int
+        draws: bool
+        points: Any
+        drawn: Any
 
     def place(self, index: Py_ssize_t) -> Pairs:
         if self.stores[self.code] is None:
@@ -252,7 +266,9 @@ class Steps:
             reading: Pairs = self.place(index)
             if came_back and jump_of(e, time_of(reading), self.y_of(reading)) > bar:
                 e.outliers += 1
-                self.tell(SPIKE, reading, e.y1 + e.slope * (time_of(reading) - e.t1))
+                self.tell(
+                    SPIKE, reading, e.y1 + e.slope * min(time_of(reading) - e.t1, 4 * e.gap) * (e.n >= 8)
+                )
             else:
                 self.learn(reading)
         e.held = 0
