@@ -152,8 +152,8 @@ def rolling(bench):
     t = frame["t"].to_numpy()
     for label, options, expression, must in (
         ("window 100", {"window": 100}, by_rows, 2),
-        ("window 10 s", {"window": "10s", "t": t}, ratio(lambda c: c.rolling_mean_by("t", "10s")), 1),
-        ("half-life 100", {"half_life": 100}, ratio(lambda c: c.ewm_mean(half_life=100)), 1),
+        ("window 10 s", {"window": "10s", "t": t}, ratio(lambda c: c.rolling_mean_by("t", "10s")), 1.5),
+        ("half-life 100", {"half_life": 100}, ratio(lambda c: c.ewm_mean(half_life=100)), 1.5),
     ):
         yield bench.race(
             f"`rolling`, {len(x):,} points, {label}",

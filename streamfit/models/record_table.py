@@ -162,6 +162,8 @@ def solve_all(
 ) -> FitTable:
     """`rows` and `blocks` are as a RecordTable has them."""
     subject = subject_of(prototype, solving)
+    if blocks:
+        blocks.settle(across_cores)
 
     def solution() -> Solution:
         made = Solution(prototype, solving.intercept, solving.ridge, solving.se)

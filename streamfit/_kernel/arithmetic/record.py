@@ -121,7 +121,12 @@ def _add_row(
 def _add_any_row(record: Record, row: Pairs, w: double, shape: cython.pointer[Shape]) -> cython.void:
     columns = cython.declare(Pair[MAX_WIDTH])
     anchor(record, row, w, shape)
-    _add_row(record, row, w, shape[0], columns, False)
+    if w == 1 and shape.degree == 1 and shape.inputs == 3:  # unrolled, for the commonest panels
+        _add_row(record, row, 1, shape_of(2, 1), columns, True)
+    elif w == 1 and shape.degree == 1 and shape.inputs == 4:
+        _add_row(record, row, 1, shape_of(3, 1), columns, True)
+    else:
+        _add_row(record, row, w, shape[0], columns, False)
 
 
 def add_row(

@@ -43,8 +43,8 @@ cdef void tally(Blocks* home, int clock, Pairs row, double w, double t, Shape* s
 cdef void tally_fading(
     Blocks* home, Pairs row, double w, double t, double key, double factor, Shape* shape
 ) noexcept nogil
-cdef void tally_rows(
-    Blocks* homes, const int* codes, int clock, Rows rows, Py_ssize_t start, Py_ssize_t stop, Shape* shape
+cdef void tally_run(
+    Blocks* home, Blocks* spare, int clock, Rows rows, Py_ssize_t start, Py_ssize_t stop, Shape* shape
 ) noexcept nogil
 cdef void tally_stretch(
     Blocks* home, int clock, Record record, Rows rows, Py_ssize_t start, Py_ssize_t stop, Shape* shape

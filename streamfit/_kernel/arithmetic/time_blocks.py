@@ -11,9 +11,9 @@ Plain doubles are enough for an interval. A row for which there is no memory is 
 import cython
 from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.libc.math import INFINITY, NAN, fabs, floor, ilogb, ldexp
-from cython.cimports.libc.stdlib import calloc, realloc
-from cython.cimports.libc.string import memcpy, memmove, memset
-from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs, pair
+from cython.cimports.libc.stdlib import calloc, free, realloc
+from cython.cimports.libc.string import memcpy, memmove
+from cython.cimports.streamfit._kernel.arithmetic.double_double import Pairs
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import COUNTS, Rows, double_at
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     MAX_WIDTH,
@@ -23,7 +23,6 @@ from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
     bounds_of,
     mirrored,
     origin_of,
-    prefetch,
     sums_of,
     triangle,
 )
@@ -158,7 +157,8 @@ def _open(home: cython.pointer[Blocks], key: double) -> p_double:
     block: p_double = block_at(blocks, place)
     if place < blocks.count:
         memmove(block + blocks.stride, block, 8 * (blocks.count - place) * blocks.stride)
-    memset(block, 0, 8 * blocks.stride)
+    for k in range(1, blocks.stride):
+        block[k] = 0
     block[0], blocks.cursor, blocks.count = start, place, blocks.count + 1
     return block
 
@@ -263,15 +263,15 @@ def tally_fading(
 @cython.nogil
 @cython.exceptval(check=False)
 def _carry_on(block: p_double, blocks: Blocks, rows: Rows, start: Py_ssize_t, stop: Py_ssize_t) -> Py_ssize_t:
-    """Adds plain rows of a line while they stay in the block, with its sums in registers."""
+    """Adds plain rows of a line from `start`, which is in the block, while they stay there."""
     x, y, most = rows.strips[0], rows.strips[1], rows.most_x
     edge, width, x_origin, y_origin = block[0], blocks.width, origins_of(blocks)[0], origins_of(blocks)[1]
     x_sum: double = 0
     y_sum: double = 0
     index: Py_ssize_t = start
-    while index < stop and fabs(edge) + width <= most:
+    while index < stop:
         time, value = double_at(x.values + index * x.step), double_at(y.values + index * y.step)
-        if not (0 <= time - edge < width and fabs(value) <= most):
+        if index > start and not (0 <= time - edge < width and fabs(time) <= most and fabs(value) <= most):
             break
         x_sum += (time - x_origin) + (double_at(x.low + index * x.low_step) if x.low else 0)
         y_sum += value - y_origin
@@ -283,40 +283,102 @@ def _carry_on(block: p_double, blocks: Blocks, rows: Rows, start: Py_ssize_t, st
     return index
 
 
-def tally_rows(
-    homes: cython.pointer[Blocks],
-    codes: cython.p_const_int,
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _is_plain(rows: Rows, blocks: Blocks) -> bint:
+    """Whether these are doubles without weights, for a line in the clock."""
+    x, y = rows.strips[0], rows.strips[1]
+    return blocks.sums == 3 and not (rows.strips[2].values or x.is_single or y.is_single or y.low)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _tally_rows(
+    home: cython.pointer[Blocks],
     clock: cython.int,
     rows: Rows,
     start: Py_ssize_t,
     stop: Py_ssize_t,
     shape: cython.pointer[Shape],
 ) -> cython.void:
-    """Adds each row that counts to the blocks at its code or, without codes, to the first."""
     x, y, most = rows.strips[0], rows.strips[1], rows.most_x
-    is_plain: bint = shape.width == 3 and not (rows.strips[2].values or x.is_single or y.is_single or y.low)
-    row = cython.declare(Pair[2])
-    index: Py_ssize_t = start
-    while index < stop:
-        if codes and index + 24 < stop:  # each of three hops is fetched a little before the next
-            prefetch(homes + codes[index + 24])
-            prefetch(homes[codes[index + 16]])
-            if homes[codes[index + 8]]:
-                prefetch(block_at(homes[codes[index + 8]], homes[codes[index + 8]].cursor) + 2)
-        home: cython.pointer[Blocks] = homes + (codes[index] if codes else 0)
-        if is_plain and home[0] != cython.NULL and home[0].sums == 3 and home[0].count:
-            low: double = double_at(x.low + index * x.low_step) if x.low else 0
-            row[0] = pair(double_at(x.values + index * x.step), low)
-            row[1] = pair(double_at(y.values + index * y.step), 0)
-            if fabs(row[0].hi) <= most and fabs(row[1].hi) <= most:
-                block: p_double = _block_for(home, row[0].hi)
-                if block:
-                    _add_to_line(block, origins_of(home[0]), row, 1)
-                    if not codes:
-                        index = _carry_on(block, home[0], rows, index + 1, stop) - 1
-        elif rows.load(index) == COUNTS:
+    while start < stop:
+        if home[0] != cython.NULL and home[0].count and _is_plain(rows, home[0]):
+            time, value = double_at(x.values + start * x.step), double_at(y.values + start * y.step)
+            block = _block_for(home, time) if fabs(time) <= most and fabs(value) <= most else cython.NULL
+            start = _carry_on(block, home[0], rows, start, stop) if block else start + 1
+            continue
+        if rows.load(start) == COUNTS:
             tally(home, clock, rows.row, rows.w, rows.t.hi, shape)
-        index += 1
+        start += 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _foresee(blocks: Blocks, rows: Rows, start: Py_ssize_t, stop: Py_ssize_t) -> cython.void:
+    """Widens the blocks at once as far as these plain rows are sure to need."""
+    x, y, most = rows.strips[0], rows.strips[1], rows.most_x
+    span: double = double_at(x.values + (stop - 1) * x.step) - double_at(x.values + start * x.step)
+    width: double = ldexp(1, ilogb(span) - 4) if 1e-200 < span <= most else 0
+    for _ in range(4):
+        if width <= blocks.width:
+            return
+        scale: double = 2 / width
+        latest: double = -INFINITY
+        count: Py_ssize_t = 0
+        for index in range(start, stop):
+            time, value = double_at(x.values + index * x.step), double_at(y.values + index * y.step)
+            step: double = floor(time * scale) if fabs(time) <= most and fabs(value) <= most else -INFINITY
+            count += step > latest
+            latest = max(latest, step)
+        if count > MOST_BLOCKS:
+            _coarsen(blocks, width)
+            return
+        width /= 2
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _copy(target: Blocks, source: Blocks, room: Py_ssize_t) -> cython.void:
+    memcpy(target, source, cython.sizeof(Timeline) + 8 * (source.inputs + 1 + source.count * source.stride))
+    target.room = room
+
+
+def tally_run(
+    home: cython.pointer[Blocks],
+    spare: cython.pointer[Blocks],
+    clock: cython.int,
+    rows: Rows,
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    shape: cython.pointer[Shape],
+) -> cython.void:
+    """Adds a group's rows. They grow its blocks in `spare`, which stays in the cache, and not in the heap."""
+    if start == stop:
+        return
+    clock = home[0].clock if home[0] else clock_for(clock, 0 if rows.strips[rows.inputs + 1].values else NAN)
+    if spare[0] != cython.NULL and spare[0].clock != clock:
+        free(spare[0])
+        spare[0] = cython.NULL
+    if not spare[0] and clock != NO_CLOCK:
+        spare[0] = new_blocks(clock, 0, shape)
+    if not spare[0] or (spare[0].room < MOST_BLOCKS and not reserve(spare, MOST_BLOCKS)):
+        return
+    spare[0].count, spare[0].cursor, spare[0].width = 0, 0, 0
+    if home[0]:
+        _copy(spare[0], home[0], MOST_BLOCKS)
+    if stop - start > MOST_BLOCKS and _is_plain(rows, spare[0]):
+        _foresee(spare[0], rows, start, stop)
+    _tally_rows(spare, clock, rows, start, stop, shape)
+    if not home[0]:
+        home[0] = new_blocks(clock, 0, shape)
+    if home[0] != cython.NULL and (home[0].room >= spare[0].count or reserve(home, spare[0].count)):
+        _copy(home[0], spare[0], home[0].room)
 
 
 def tally_stretch(
@@ -353,7 +415,7 @@ def tally_stretch(
             total += past
         sums[blocks.time_at] = total + record.n * (key - origins_of(blocks)[shape.inputs])
     if not is_inside:
-        tally_rows(home, cython.NULL, clock, rows, start, stop, shape)
+        _tally_rows(home, clock, rows, start, stop, shape)
         return
     sums[1] = record.n
     for k in range(blocks.sums):

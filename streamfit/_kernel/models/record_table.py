@@ -14,17 +14,24 @@ from cython.cimports.streamfit._kernel.arithmetic.held_rows import (
     MISSING,
     REFUSED,
     Rows,
-    double_at,
-    single_at,
 )
 from cython.cimports.streamfit._kernel.arithmetic.record import add_row, add_to_lines, merge
-from cython.cimports.streamfit._kernel.arithmetic.record_layout import Record, Shape, bytes_of, is_line
-from cython.cimports.streamfit._kernel.arithmetic.time_blocks import Blocks, merge_blocks, tally_rows
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import (
+    Record,
+    Shape,
+    bytes_of,
+    is_line,
+    prefetch,
+)
+from cython.cimports.streamfit._kernel.arithmetic.time_blocks import Blocks, merge_blocks, tally_run
+from cython.cimports.streamfit._kernel.columns.runs import copied, in_runs
 from cython.cimports.streamfit._kernel.models.model import Model
 from cython.cimports.streamfit._kernel.models.record_table import blocks_at
 
 # With this many rows of a batch for each group, sorting them for the sums in bulk pays.
 LONG_RUN = cython.declare(cython.const[Py_ssize_t], 48)
+CELLS_A_GROUP = cython.declare(cython.const[Py_ssize_t], 128)
+MOST_CELLS_WAITING = cython.declare(cython.const[Py_ssize_t], 1 << 23)
 
 
 @cython.final
@@ -36,9 +43,10 @@ class BlockTable:
     if not cython.compiled:  # for type checkers, which do not read record_table.pxd
         size: int
         homes: Any
+        waiting: list[Any]
 
     def __init__(self, like: Model) -> None:
-        self.like = like
+        self.like, self.waiting, self.waiting_cells = like, [], 0
 
     def __dealloc__(self) -> None:
         for code in range(self.size):
@@ -61,7 +69,36 @@ class BlockTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpacked, (self.like, [self.packed(code) for code in range(self.size)])
 
+    def put_off(self, rows: Rows, codes: Any) -> None:
+        """Keeps a copy of rows that would each meet another group's blocks, far from the cache."""
+        self.waiting.append((copied(rows), codes.copy()))
+        self.waiting_cells += rows.size * rows.pinned
+        if self.waiting_cells > min(CELLS_A_GROUP * self.size, MOST_CELLS_WAITING):
+            self.settle()
+
+    def settle(self, spread: Any = None) -> None:
+        """Adds the rows that wait. `spread` may share out the codes, as `across_cores` does."""
+        if self.waiting and spread is None:
+            self._settle(0, self.size)
+        elif self.waiting:
+            spread(self._settle, self.size, 4096)
+        self.waiting, self.waiting_cells = [], 0
+
+    def _settle(self, first: cython.int, stop: cython.int) -> None:
+        ends: Py_ssize_t[::1] = np.zeros(stop - first, np.intp)
+        rows: Rows = in_runs(self.waiting, first, ends)
+        spare: Blocks = cython.NULL
+        with cython.nogil:
+            for run in range(stop - first):
+                start: Py_ssize_t = ends[run - 1] if run else 0
+                home: cython.pointer[Blocks] = self.homes + first + run
+                shape = cython.address(self.like.shape)
+                tally_run(home, cython.address(spare), self.like.clock, rows, start, ends[run], shape)
+        free(spare)
+
     def packed(self, code: Py_ssize_t) -> Any:
+        if self.waiting:
+            self.settle()
         return pack_blocks(blocks_at(self, code))
 
     def restore(self, code: Py_ssize_t, numbers: Any) -> None:
@@ -70,6 +107,7 @@ class BlockTable:
             unpack_blocks(self.homes + code, numbers, 0, cython.address(self.like.shape))
 
     def rearranged(self, new: Model, sources: cython.const[Py_ssize_t][::1]) -> Any:
+        self.settle()
         table: BlockTable = BlockTable(new)
         table.grow(self.size)
         for code in range(self.size):
@@ -102,49 +140,6 @@ def _shape_for(model: Model, table: double[:, ::1], codes: cython.const[cython.i
     return model.shape
 
 
-@cython.cfunc
-def _in_runs(rows: Rows, codes: cython.p_const_int, least: cython.int, ends: Py_ssize_t[::1]) -> Rows:
-    """The rows in the order of their codes, by a counting sort. `ends` gets the end of each code's run."""
-    width: Py_ssize_t = rows.pinned
-    cells = np.empty((rows.size, width))
-    view: double[:, ::1] = cells
-    strips = np.empty((width, 3), np.intp)  # each array's address and step, and whether it has float32
-    sources: Py_ssize_t[:, ::1] = strips
-    columns: list[Any] = []
-    place: Py_ssize_t = 0
-    for j in range(rows.inputs + 2):
-        strip = rows.strips[j]
-        count: Py_ssize_t = (strip.values != cython.NULL) + (strip.low != cython.NULL)
-        columns.append((cells[:, place], cells[:, place + 1] if count > 1 else None) if count else None)
-        for half in range(count):
-            sources[place, 0] = cython.cast(Py_ssize_t, strip.low if half else strip.values)
-            sources[place, 1], sources[place, 2] = (
-                strip.low_step if half else strip.step,
-                strip.is_single > half,
-            )
-            place += 1
-    places: cython.p_Py_ssize_t = cython.address(ends[0])
-    size: Py_ssize_t = rows.size
-    with cython.nogil:
-        for row in range(size):
-            places[codes[row] - least] += 1
-        total: Py_ssize_t = 0
-        for run in range(ends.shape[0]):
-            places[run], total = total, total + places[run]
-        x, y = rows.strips[0], rows.strips[1]
-        is_plain: cython.bint = width == 2 and not (x.is_single or y.is_single)
-        for row in range(size):
-            target: cython.p_double = cython.address(view[0, 0]) + places[codes[row] - least] * width
-            places[codes[row] - least] += 1
-            if is_plain:
-                target[0], target[1] = double_at(x.values + row * x.step), double_at(y.values + row * y.step)
-                continue
-            for j in range(width):
-                source = cython.cast(cython.p_const_char, sources[j, 0] + row * sources[j, 1])
-                target[j] = single_at(source) if sources[j, 2] else double_at(source)
-    return Rows(columns, rows.most_x, rows.needs_time)
-
-
 def add_to_table(
     model: Model,
     table: double[:, ::1],
@@ -170,7 +165,7 @@ def add_to_table(
     runs: Py_ssize_t = most - least + 1
     if rows.size >= runs * (LONG_RUN if is_line(cython.address(shape)) else LONG_RUN // 3):
         ends: Py_ssize_t[::1] = np.zeros(runs, np.intp)
-        ordered: Rows = _in_runs(rows, cython.address(codes[0]), least, ends)
+        ordered: Rows = in_runs([(rows, codes)], least, ends)
         for run in range(runs):
             met[least + run] |= ends[run] > (ends[run - 1] if run else 0)
         homes = homes + least if homes else cython.NULL
@@ -187,6 +182,9 @@ def add_to_table(
                 index = add_to_lines(first, cython.address(codes[0]), rows, index, table.shape[0] > 2048)
                 if index == rows.size:
                     break
+            elif index + 6 < rows.size:  # a large table is mostly out of the cache
+                for cell in range(0, min(table.shape[1] + 7, 96), 8):
+                    prefetch(cython.address(table[codes[index + 6], 0]) + cython.cast(Py_ssize_t, cell))
             verdict = rows.load(index)
             if verdict == COUNTS:
                 record: Record = cython.cast(Record, cython.address(table[codes[index], 1]))
@@ -196,12 +194,10 @@ def add_to_table(
                 met[codes[index]] = True
                 refused |= verdict == REFUSED
             index += 1
-        if homes:
-            tally_rows(
-                homes, cython.address(codes[0]), model.clock, rows, 0, rows.size, cython.address(shape)
-            )
     if refused:
         rows.check()
+    if blocks is not None and homes != cython.NULL:
+        blocks.put_off(rows, np.asarray(codes))
 
 
 def merge_tables(
@@ -239,6 +235,13 @@ def merge_block_tables(
     for index in range(count):
         size = max(size, codes[index] + 1)
     table.grow(size)
+    if other.waiting:
+        own = np.full(max(other.size, np.max(other_codes, initial=0) + 1), -1, np.int32)
+        own[np.asarray(other_codes)[:count]] = np.asarray(codes)[:count]
+        table.waiting += [(rows, own[given]) for rows, given in other.waiting]
+        table.waiting_cells += other.waiting_cells
+        if table.waiting_cells > 2 * MOST_CELLS_WAITING:
+            table.settle()
     with cython.nogil:
         for index in range(count):
             theirs: Blocks = blocks_at(other, other_codes[index])
