@@ -55,7 +55,7 @@ class Summed(NamedTuple):
 def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = PLAIN) -> Accumulator:
     """With `absorb`, that column has to be the last of the plan's groups."""
     choice, x = planned.readings[0].layout.choice, planned.x_names
-    levels = tuple((pick.name, ("",)) for pick in choice.factors)
+    levels = tuple({pick.name: ("",) for pick in choice.factors}.items())
     clock, unit = _clock(planned, bool(solving.per or modelling.season))
     if modelling.season and not any(planned.times):
         is_apart = planned.request.time is not None and not unit
@@ -136,7 +136,6 @@ def _stacked(models: list[Any], ys: tuple[str, ...]) -> RecordTable:
     if isinstance(models[0], Accumulator):
         keys = Keys(1)
         keys.number([Texts.of(ys)])
-        require(len(keys) == len(ys), "a y is named twice")
         return RecordTable.of(models[0], keys, models)
     for table, name in zip(models, ys, strict=True):
         groups, count = table.keys, len(table.keys)

@@ -77,7 +77,7 @@ def test_levels_are_found_on_the_way_and_sorted_as_numbers(rows, path, threads, 
 
 def test_levels_alone_give_the_means_and_an_unknown_one_no_prediction():
     table = {"kind": ["b", "a", "b", None, "c", "0"], "y": [1, 5, 3, 9, 4, None]}
-    fit = streamfit.fit(table, "C(kind)", "y")
+    fit = streamfit.fit(table, ["C(kind)", "C(kind)"], "y")
     assert ([term.name for term in fit.terms], fit.n, fit.missing) == (
         ["intercept", "kind=b", "kind=c"],
         4,
