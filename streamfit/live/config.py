@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -88,14 +89,17 @@ def _parsed(path: str) -> Keys:
         len(data) <= LARGEST_FILE, f"{path} is over the limit of {LARGEST_FILE >> 20} MB for a config file"
     )
     try:
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        keys = tomllib.loads(re.sub("\r\n?", "\n", text))
     except UnicodeError:
         raise UsageError(f"{path} is not text in UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        hint = '. Text and durations need quotes, as in window = "6h"' * str(error).startswith(
-            ("Invalid value", "Expected newline")
-        )
+        is_value = str(error).startswith(("Invalid value", "Expected newline"))
+        hint = '. Text and durations need straight quotes, as in window = "6h"' * is_value
+        hint = ". It holds a no-break space, as text copied from a web page may" if "\xa0" in text else hint
         raise UsageError(f"{path} is not valid TOML: {error}{hint}") from None
+    require(keys, f"{path} holds no options")
+    return keys
 
 
 def _wanted(value: Any, default: object) -> str | None:

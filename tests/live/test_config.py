@@ -55,7 +55,8 @@ def test_keys_are_the_options_and_paths_lie_beside_the_file(config, command, tmp
     [
         ('windw = "6h"', "windw: there is no such option; did you mean window?"),
         ('window = "6 parsecs"', "window: "),
-        ("window = 6h", "line 2, column 11). Text and durations need quotes"),
+        ("window = 6h", "line 2, column 11). Text and durations need straight quotes"),
+        ("below =\xa05", "no-break space"),
         ('quiet = "false"', "quiet: takes true or false"),
         ("below = true", "below: takes one text or number"),
         ("below = [1, 2]", "below: takes one text or number"),
