@@ -127,7 +127,8 @@ def test_a_filter_sees_unix_times_as_they_are_written():
 def test_parts_of_times_equal_pythons(zone):
     rng = random.Random(0)
     seconds = [rng.randrange(-(10**8), 3 * 10**9) for _ in range(150)] + [*range(1774740000, 1774750000, 900)]
-    times = [dt.datetime.fromtimestamp(second, zoneinfo.ZoneInfo(zone)) for second in seconds]
+    epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)  # fromtimestamp knows no earlier time on Windows
+    times = [(epoch + dt.timedelta(seconds=second)).astimezone(zoneinfo.ZoneInfo(zone)) for second in seconds]
     parts = {
         name: [getattr(t, name) for t in times]
         for name in ("year", "month", "day", "hour", "minute", "second")

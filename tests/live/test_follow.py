@@ -41,7 +41,7 @@ def test_rotation_loses_nothing_and_a_new_header_is_obeyed(running, tmp_path):
     append(old, "2,20\n")  # the writer has not yet reopened
     append(log, "3,30\n")
     watch.counts(rows=3)
-    log.rename(old)
+    log.replace(old)
     log.write_text("v,t\n40,4\n")
     fit = watch.counts(rows=4).series[0].fit
     assert (fit.n, fit.slope, fit.intercept, fit.bad) == (4, 10, 0, 0)

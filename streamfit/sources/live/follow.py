@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 from streamfit.errors import FileError
 from streamfit.sources.live.growing import GrowingFile
 from streamfit.sources.live.hub import Channel, Hub, Source
+from streamfit.system import WINDOWS
 
-KEPT_OPEN = 2
-"""Rotated files that are still read, for a writer that has not moved on."""
+KEPT_OPEN = 0 if WINDOWS else 2
+"""Rotated files that are still read, for a writer that has not moved on.
+On Windows, holding one would stop the next rotation from replacing it."""
 
 
 class _Rotated(NamedTuple):
