@@ -49,7 +49,6 @@ cdef class Examiner:
     cdef int examine(self, Blocks blocks, Classical fit, bint is_forced) noexcept nogil
     cdef bint choose(self) noexcept nogil
     cdef void load(self, Py_ssize_t index, double* block) noexcept nogil
-    cdef void whiten(self, double* vector) noexcept nogil
     cdef void read(self) noexcept nogil
     cdef void detrend(self) noexcept nogil
     cdef bint is_dependent(self) noexcept nogil

@@ -62,8 +62,12 @@ FADED = cython.declare(cython.const[double], 2.0**-24)
 @cython.nogil
 @cython.exceptval(check=False)
 def _dot(a: p_double, b: p_double, size: Py_ssize_t) -> double:
-    total: double = 0
-    for k in range(size):
+    lanes = cython.declare(double[4], [0, 0, 0, 0])
+    for start in range(0, size - 3, 4):
+        for k in range(4):
+            lanes[k] += a[start + k] * b[start + k]
+    total: double = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for k in range(size & -4, size):
         total += a[k] * b[k]
     return total
 
@@ -83,6 +87,38 @@ def _normal_score(f: double, above: double, below: double) -> double:
     """Paulson's approximation to the distribution of F."""
     a, b, root = 2 / (9 * above), 2 / (9 * below), cbrt(f)
     return ((1 - b) * root - (1 - a)) / sqrt(a + b * root * root)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _whiten(examiner: "Examiner", vector: p_double, terms: Py_ssize_t) -> cython.void:
+    for j in range(terms):
+        cells: Pairs = examiner.factor.cells + at(j, j, terms + 1) - j
+        for k in range(j + 1, terms):
+            vector[k] -= vector[j] * cells[k].hi
+        vector[j] *= examiner.roots[j]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _reduce(
+    examiner: "Examiner", sums: p_double, terms: Py_ssize_t, loads: p_double, scale: double, size: p_double
+) -> double:
+    """Writes a block's loads, and gives the sum of its residuals. `size` gets that of what cancelled."""
+    residual: double = sums[terms]
+    size[0] = fabs(residual)
+    for j in range(terms):
+        part: double = examiner.factor.beta[j].hi * sums[j]
+        residual -= part
+        size[0] += fabs(part)
+    _whiten(examiner, sums, terms)
+    for j in range(terms):
+        loads[j * MOST_BLOCKS] = sums[j] * scale
+    return residual
 
 
 def new_examiner(factor: Factor) -> "Examiner":
@@ -168,13 +204,6 @@ class Examiner:
             block[k] = self.kept[index][k]
         shift(block, self.blocks, self.steps, self.shape)
 
-    def whiten(self, vector: p_double) -> cython.void:
-        for j in range(self.terms):
-            cells: Pairs = self.factor.cells + at(j, j, self.terms + 1) - j
-            for k in range(j + 1, self.terms):
-                vector[k] -= vector[j] * cells[k].hi
-            vector[j] *= self.roots[j]
-
     def read(self) -> cython.void:
         """Each block's mean residual, in residual deviations, and its sum of each whitened term."""
         block = cython.declare(double[MOST_CELLS])
@@ -193,18 +222,20 @@ class Examiner:
         largest: double = 0
         self.fading = 0
         for b in range(family.count):
-            self.load(b, block)
+            if self.blocks.sums == 3:
+                kept: p_double = self.kept[b]
+                block[1], block[2] = kept[1], kept[2]
+                block[3], block[4] = kept[3] + self.steps[0] * kept[2], kept[4] + self.steps[1] * kept[2]
+            else:
+                self.load(b, block)
             mean: double = 1 / block[2]
-            residual: double = block[2 + self.terms]
-            size: double = fabs(residual)
-            for j in range(self.terms):
-                part: double = self.factor.beta[j].hi * block[2 + j]
-                residual -= part
-                size += fabs(part)
+            size: double = 0
+            residual: double = 0
+            if self.terms == 2:  # unrolled
+                residual = _reduce(self, block + 2, 2, self.loads + b, scale, cython.address(size))
+            else:
+                residual = _reduce(self, block + 2, self.terms, self.loads + b, scale, cython.address(size))
             largest = max(largest, size * mean)
-            self.whiten(block + 2)
-            for j in range(self.terms):
-                self.loads[j * MOST_BLOCKS + b] = block[2 + j] * scale
             self.residuals[b], self.weights[b] = residual * mean, self.kept[b][2] * scale
             factor: double = self.kept[b][self.blocks.squares_at] * mean * scale
             family.rows[b], family.white[b] = block[1], factor / self.weights[b]
@@ -299,7 +330,7 @@ class Examiner:
             mean: double = self.work[0] / block[2]
             for j in range(self.terms):
                 self.work[j] -= mean * block[2 + j]
-            self.whiten(self.work)
+            _whiten(self, self.work, self.terms)
             for j in range(self.terms):
                 self.scores[j * MOST_BLOCKS + b] = self.work[j] * scale
 

@@ -305,6 +305,15 @@ def _tally_rows(
     shape: cython.pointer[Shape],
 ) -> cython.void:
     x, y, most = rows.strips[0], rows.strips[1], rows.most_x
+    if not home[0] and not rows.strips[rows.inputs + 1].values and clock != NO_CLOCK:
+        home[0] = new_blocks(clock, 0, shape)
+    if (
+        home[0] != cython.NULL
+        and not home[0].width
+        and stop - start > MOST_BLOCKS
+        and _is_plain(rows, home[0])
+    ):
+        _foresee(home[0], rows, start, stop)
     while start < stop:
         if home[0] != cython.NULL and home[0].count and _is_plain(rows, home[0]):
             time, value = double_at(x.values + start * x.step), double_at(y.values + start * y.step)
@@ -372,8 +381,6 @@ def tally_run(
     spare[0].count, spare[0].cursor, spare[0].width = 0, 0, 0
     if home[0]:
         _copy(spare[0], home[0], MOST_BLOCKS)
-    if stop - start > MOST_BLOCKS and _is_plain(rows, spare[0]):
-        _foresee(spare[0], rows, start, stop)
     _tally_rows(spare, clock, rows, start, stop, shape)
     if not home[0]:
         home[0] = new_blocks(clock, 0, shape)

@@ -8,6 +8,7 @@ import numpy as np
 from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.libc.math import NAN
 from cython.cimports.streamfit._kernel.arithmetic.held_rows import Rows, double_at, single_at
+from cython.cimports.streamfit._kernel.arithmetic.record_layout import prefetch
 
 
 @cython.cfunc
@@ -64,6 +65,8 @@ def _scatter(
                 chosen[count] = row - start
                 count += not codes or cython.cast(cython.uint, codes[row] - first) < runs
             for index in range(count):
+                if runs > 2048 and index + 16 < count:
+                    prefetch(cython.address(cells[places[codes[start + chosen[index + 16]] - first], 0]))
                 row = start + chosen[index]
                 target: p_double = cython.address(cells[places[codes[row] - first] if codes else row, 0])
                 if codes:
@@ -93,6 +96,7 @@ def in_runs(pieces: list[Any], first: cython.int, ends: Py_ssize_t[::1]) -> Rows
     codes: cython.const[cython.int][::1]
     places: cython.p_Py_ssize_t = cython.address(ends[0])
     runs: cython.uint = ends.shape[0]
+    aside: Py_ssize_t = 63 if runs > 63 else 0  # other rows add 0, and not all to one place
     halves = _halves(pieces[0][0])
     for piece in pieces:
         rows, codes = piece
@@ -100,7 +104,7 @@ def in_runs(pieces: list[Any], first: cython.int, ends: Py_ssize_t[::1]) -> Rows
         with cython.nogil:
             for row in range(rows.size):
                 run: cython.uint = codes[row] - first
-                places[run if run < runs else 0] += run < runs
+                places[run if run < runs else row & aside] += run < runs
     total: Py_ssize_t = 0
     for run in range(runs):
         places[run], total = total, total + places[run]
