@@ -280,3 +280,25 @@ def test_the_defaults_on_the_simulator(monkeypatch):
     assert found["forecasts that hold the crossing"] >= 0.9 * found["forecasts"]
     assert found["rates whose interval holds the true one"] >= 0.9 * found["rates"]
     assert found["events: spike"] == pytest.approx(found["simulated: spike"], rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "water",
+    [
+        lambda i: 20 * min(i, 20),
+        lambda i: 20 * np.clip(i - 12, 0, 20),
+        lambda i: 80 * np.clip(i - 60, 0, 5),
+        lambda i: 400 * (1 - np.exp(-max(i - 40, 0) / 6)),
+        lambda i: 20 * np.clip(i - 60, 0, 20) + 300 * (i == 70),
+    ],
+    ids=["from the start", "early", "five readings", "a float valve", "with a spike"],
+)
+def test_the_rate_is_right_after_any_kind_of_filling(water, seed):
+    series = Feed(per="hour").send(tank(lambda i: draining(i) + water(i), 160, seed=seed)).series
+    assert (series.steps, series.rate) == (1, pytest.approx(-20, abs=2))
+
+
+def test_a_sensor_that_sends_in_bursts_is_not_stale_between_them():
+    points = [(T + 50 * (i // 6) + i % 6 / 8, 20) for i in range(30)]
+    assert Feed().send(points, ago=60).series.status == "ok"

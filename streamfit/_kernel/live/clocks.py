@@ -143,20 +143,25 @@ class Clocks(Steps):
             values[j - 1] = (ys[j] - ys[j - 1]) / (ts[j] - ts[j - 1]) if ts[j] > ts[j - 1] else 0
         slope: double = _sort(values, cython.NULL, count - 1)
         for j in range(1, count):
+            values[j - 1] = fabs(ys[j] - ys[j - 1])
+        usual: double = _sort(values, cython.NULL, count - 1)
+        for j in range(1, count):
             values[j - 1] = min(
                 fabs(ys[j] - ys[j - 1] - slope * (ts[j] - ts[j - 1])), fabs(ys[j] - ys[j - 1])
             )
             grain = min(grain, fabs(ys[j] - ys[j - 1]) or INFINITY)
         _sort(values, cython.NULL, count - 1)
-        rough: double = 1.2 * values[(count - 1) >> 1]
+        # A median of so few can be near zero by chance.
+        rough: double = 1.2 * max(values[(count - 1) >> 1], 0.1 * usual)
         largest: double = values[count - 2]
         if grain > largest / 2:  # then nothing shows what a small change is
             grain = 0
         is_odd |= e.unit != 0 and largest > max(
-            20 * rough, 6 * (grain or max(0.02 * fabs(ys[count >> 1]), 1))
+            (180 - 18 * count) * rough, 6 * (grain or max(0.02 * fabs(ys[count >> 1]), 1))
         )
         if not is_odd:
-            e.opening = -1 if count == 8 else count
+            if count == 8:  # the first changes were measured before there was a slope
+                e.opening, e.rough = -1, min(e.rough, max(2 * rough, largest / 2))
             return 0
 
         kept: bytes = bytes(self.stores[self.code])
@@ -203,6 +208,8 @@ class Clocks(Steps):
         e: Entries = self.e
         t: double = time_of(reading)
         if t - e.t > 4 * e.gap > 0:
+            if e.rows - e.hole_rows <= 32:  # it sends in bursts
+                e.gap = max(e.gap, min(t - e.t, e.hole_to - e.hole_from))
             e.hole_from, e.hole_to, e.hole_rows = e.t, t, e.rows
         note_time(e, self.x_of(reading), t, self.y_of(reading))
         return self.weigh(reading)

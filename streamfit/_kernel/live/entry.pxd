@@ -75,7 +75,8 @@ cdef struct Entry:
     double y1  # the last one fitted
     double t1
     double rough  # the mean change between neighbours that the slope does not explain
-    double grain  # the smallest change
+    double change  # the last one
+    double grain  # the smallest change, or difference of two
     double scale  # the smallest power of ten that has made every y a whole number
     double guide_t
     double guide_y
@@ -97,6 +98,7 @@ cdef struct Entry:
     double was_gradual  # the last step
     double turns  # how often the fit may yet start afresh as part of the last step
     double is_ramp
+    double usual_slope  # before the step
     double is_calm  # nothing is held or in doubt
     double next_mark
     double marks[MARKS]  # of the last readings
@@ -129,7 +131,7 @@ cdef inline void note_neighbour(Entries e, double t, double y, double share) noe
     if change < e.grain or not e.grain:
         if change:
             e.grain = change
-    e.y1, e.t1 = y, t
+    e.y1, e.t1, e.change = y, t, change
     e.seen += 1
 
 cdef inline void note_guide(Entries e, double t, double y) noexcept nogil:

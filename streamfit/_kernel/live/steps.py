@@ -12,7 +12,7 @@ from typing import Any
 
 import cython
 from cython import Py_ssize_t, bint, double
-from cython.cimports.libc.math import INFINITY, exp, fabs, floor, rint, sqrt
+from cython.cimports.libc.math import INFINITY, copysign, exp, fabs, floor, rint, sqrt
 from cython.cimports.libc.string import memcpy, memmove
 from cython.cimports.streamfit._kernel.arithmetic.double_double import Pair, Pairs
 from cython.cimports.streamfit._kernel.live.entry import (
@@ -134,16 +134,23 @@ class Steps:
         t, y = time_of(reading), self.y_of(reading)
         self.admit(reading)
         if e.n:
-            note_neighbour(e, t, y, max(1 / (e.seen + 1), 1.0 / 32))
+            rough, bend = e.rough, fabs(fabs(y - e.y1) - e.change)
+            if e.seen and 1e-9 * fabs(y) < bend < e.grain:
+                e.grain = bend
+            note_neighbour(
+                e, t, y, 0 if e.turns and e.is_ramp and e.seen >= 12 else max(1 / (e.seen + 1), 1.0 / 32)
+            )
+            if e.seen > 5 and e.unit:  # the start of a change is no noise
+                e.rough = min(e.rough, max((1.1 + 3 / e.seen) * rough, e.grain))
         else:
             e.y1, e.t1, e.guide_y, e.guide_t, e.close_t = y, t, y, t, t
         note_guide(e, t, y)
         if e.due > 0:
             return
         # A guide that took in the start of a slow change would hide the rest of it.
-        e.put_off = not e.put_off and e.n >= 16 and fabs(off_guide(e, t, y)) > 2.5 * e.scatter
+        e.put_off = not e.put_off and e.n > 5 and fabs(off_guide(e, t, y)) > 2.5 * e.scatter
         if e.put_off:
-            e.due = e.block
+            e.due = max(e.block, 3)
         else:
             self.redraw()
 
@@ -165,7 +172,7 @@ class Steps:
         e.scatter = max(own, noise, e.old_scatter)
         e.near = max(JUMP_SCATTERS * e.scatter, 3 * _grain(e))
         e.far = max((DEPARTURE if is_white else WANDERING_DEPARTURE) * e.scatter, 4 * _grain(e))
-        if e.n >= (4096 if e.is_ramp else 8) or (e.n >= 16 and own > 3 * noise):
+        if e.n >= (4096 if e.is_ramp else 48) or (e.n >= 16 and own > 3 * noise):
             e.turns = 0
 
         memory: double = max(_memory(e), 32)
@@ -182,11 +189,11 @@ class Steps:
         e: Entries = self.e
         distance: double = t - e.guide_t
         lever: double = distance * distance / e.uu if e.uu else INFINITY if distance else 0
-        return sqrt(1 + 1 / e.w + lever) * (1 + 4 / max(e.seen, 1))
+        return sqrt(1 + 1 / e.w + lever) * (1 + 6 / max(e.seen, 1))
 
     def neighbour_bar(self) -> double:
         e: Entries = self.e
-        return max(JUMP * e.rough * (1 + 4 / max(e.seen, 1)), e.near)
+        return max(JUMP * e.rough * (1 + 8 / max(e.seen, 1)), e.near)
 
     def doubt(self, reading: Pairs, since: double) -> cython.int:
         """`since` is the time of the reading before."""
@@ -196,12 +203,14 @@ class Steps:
         t, y = time_of(reading), self.y_of(reading)
         pauses: double = max((t - since) / e.gap, 1) if e.gap else 1
         jump, off, reach = jump_of(e, t, y), fabs(off_guide(e, t, y)), self.reach(t)
-        if e.turns and off > (4 * max(noise_of(e), sqrt(e.rr / e.w)) + _grain(e) / 2) * reach:
+        if e.turns and off > (3.5 * max(noise_of(e), e.old_scatter) + _grain(e) / 2) * reach:
             return TURN
         if jump > self.neighbour_bar() * pauses:
             return GRAVE
         # A series that turns about at its usual speed has made no step, and one that keeps doing so cycles.
-        is_fast: bint = off > 3 * fabs(e.slope) * (t - e.close_t) or pauses > 8
+        gained: double = copysign(max(off - 2 * e.scatter, 0), off_guide(e, t, y))
+        usual: double = e.slope * (t - e.close_t)
+        is_fast: bint = fabs(gained) > 3 * fabs(usual) or 3 * fabs(usual + gained) < fabs(usual) or pauses > 8
         cycles: bint = e.was_gradual != 0 and e.n < min(_memory(e), 120)
         if off > e.far * reach and is_fast and not cycles:
             return GRAVE
@@ -225,7 +234,8 @@ class Steps:
         doubt: cython.int = self.doubt(reading, since)
         if held:
             last: Pairs = self.place(held - 1)
-            came_back: bint = 3 * jump_of(e, t, y) < jump_of(e, since, self.y_of(last))
+            away: double = jump_of(e, since, self.y_of(last))
+            came_back: bint = 3 * jump_of(e, t, y) < away and away > 4 * noise_of(e)
             if came_back or doubt == ORDINARY:
                 self.let_go(came_back or fabs(y - self.y_of(last)) > self.neighbour_bar() / 2)
                 held, doubt = 0, self.doubt(reading, e.t1)
@@ -261,11 +271,14 @@ class Steps:
 
     def let_go(self, came_back: bint) -> cython.int:
         e: Entries = self.e
-        bar: double = max(min(e.sigmas or INFINITY, 7) * 0.7 * noise_of(e), _grain(e))
+        caution: double = 1 + 144 / (e.seen * e.seen + 1)  # few readings can make the noise seem small
+        bar: double = max(min(0.7 * e.sigmas or INFINITY, 8) * caution * noise_of(e), 2 * _grain(e))
+        bar = max(bar, 0 if e.sigmas else 4 * e.scatter)
         for index in range(cython.cast(Py_ssize_t, e.held) if e.unit else 0):
             reading: Pairs = self.place(index)
             if came_back and jump_of(e, time_of(reading), self.y_of(reading)) > bar:
                 e.outliers += 1
+                e.rough = max(1.25 * e.rough, e.grain / 4)  # many spikes are noise
                 self.tell(
                     SPIKE, reading, e.y1 + e.slope * min(time_of(reading) - e.t1, 4 * e.gap) * (e.n >= 8)
                 )
@@ -279,9 +292,16 @@ class Steps:
         count: Py_ssize_t = cython.cast(Py_ssize_t, e.held)
         first: Pairs = self.place(0)
         last: Pairs = self.place(count - 1)
+        zigzags: bint = False
+        for index in range(2, count):
+            middle: double = self.y_of(self.place(index - 1))
+            up, down = middle - self.y_of(self.place(index - 2)), middle - self.y_of(self.place(index))
+            zigzags |= up * down > 0 and min(fabs(up), fabs(down)) > 6 * noise_of(e)  # the noise has grown
         is_sudden: bint = jump_of(e, time_of(first), self.y_of(first)) > self.neighbour_bar()
-        slope: double = e.slope
-        turns: double = e.turns - 1 if e.turns else 8
+        if is_sudden and e.n >= (8 if e.is_ramp else 5):
+            e.turns = 0
+        if not e.turns:
+            e.usual_slope = e.slope
         if e.n <= 2 and not e.steps:  # it was the first readings that were astray
             e.outliers += e.n
             self.events.append((SPIKE, self.code, e.t1 / e.unit, e.y1, self.y_of(first)))
@@ -290,11 +310,14 @@ class Steps:
         elif not e.turns:
             e.steps, e.was_gradual = e.steps + 1, not is_sudden
             self.tell(STEP, first, e.y1)
-        rise: double = self.y_of(last) - self.y_of(first) - slope * (time_of(last) - time_of(first))
-        # The end of a ramp is looked for as long as the ramp lasts. What follows that end is no ramp.
-        e.is_ramp = not e.turns and (not is_sudden or fabs(rise) > 6 * noise_of(e) + 2 * _grain(e))
-        e.turns, e.old_scatter = turns, max(e.old_scatter, 0 if turns < 8 else e.scatter)
-        e.start = time_of(self.place(self.start_from(0, count, 5 * noise_of(e) + _grain(e))))
+        rise: double = self.y_of(last) - self.y_of(first) - e.usual_slope * (time_of(last) - time_of(first))
+        # The end of a ramp is looked for as long as the ramp lasts.
+        e.is_ramp = not (e.turns or is_sudden) or fabs(rise) > 6 * noise_of(e) + 2 * _grain(e)
+        e.old_scatter = e.old_scatter if e.turns else e.scatter
+        e.turns = e.turns - 1 if e.turns else 16
+        start: Py_ssize_t = self.start_from(0, count, 5 * noise_of(e) + _grain(e))
+        e.start = time_of(self.place(start))
+        e.rough *= 1.5 if zigzags else 1
         return 0
 
     def renew(self) -> cython.int:
