@@ -72,6 +72,7 @@ def test_threads_and_the_end_of_the_sample_change_nothing(tmp_path, monkeypatch,
 
 @pytest.mark.parametrize("options", [{}, {"ridge": 3.0}, {"intercept": False}, {"method": "deming"}])
 def test_a_row_of_the_table_equals_that_group_fitted_alone(tmp_path, options):
+    options = options | {"se": "classical"}  # a model in Python does not take a name for a time
     rows = readings(1, 300, 70)
     (tmp_path / "in.csv").write_text(text_of(rows, "time first"), encoding="utf-8")
     table = streamfit.fit(tmp_path / "in.csv", by="tank", per="hour", **options).to_pandas()
