@@ -11,12 +11,29 @@ EMULATOR = os.environ.get("STREAMFIT_EMULATOR")  # set by .ci/platforms
 HERE = {sys.platform, EMULATOR}
 
 # Where, why, and patterns of test ids.
-SKIPS = []
+SKIPS = [
+    ("win32", "Windows has no Unix sockets", "[[]unix:"),
+    ("win32", "Windows ends a process at once, where Unix sends SIGTERM", "test_sigterm_leaves_no_draft"),
+    (
+        "win32",
+        "redirected output is UTF-8 on Windows, whatever the locale",
+        "test_a_locale_without_the_signs",
+    ),
+    ("win32", "Windows replaces no file that is open", "test_a_file_saved_anew_with_more_lines"),
+    (
+        "win32",
+        "Windows words this error in its own way",
+        "test_exit_codes*No such file",
+        "test_a_port_in_use_is_an_error",
+    ),
+    ("wine", "Wine lacks icu.dll, where pyarrow finds time zones", "keep_their_type*Europe/Oslo"),
+    ("wine", "Wine gives every datagram from 127.0.0.0/8 one sender", "test_peers_are_hosts[[]udp"),
+]
 
 _UNIX_ONLY = re.compile(
     r"No module named '(fcntl|pty|resource|termios|tty)'"
     r"|module '(?:os|signal|socket)' has no attribute "
-    r"'(AF_UNIX|SIGCONT|SIGHUP|SIGKILL|SIGPIPE|SIGSTOP|geteuid|mkfifo|openpty)'"
+    r"'(AF_UNIX|SIGCONT|SIGHUP|SIGKILL|SIGPIPE|SIGSTOP|geteuid|mkfifo|openpty|set_blocking)'"
 )
 _NOT_FOREIGN = re.compile(r"No module named '(line_protocol_parser|playwright)'")
 
