@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from streamfit.errors import DataError
-from streamfit.expressions.term import Term
+
+if TYPE_CHECKING:
+    from streamfit.expressions.term import Term
 
 TIME = "time"
 """The name in `Choice.named` of the time of each row, which comes last there."""
+SPARED = ". The other y keep that row"
+"""Ends the complaint about a cell in one of `Choice.spared`."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Pick:
 
     name: str
     positions: tuple[int, ...]
-    term: Term | None = None
+    term: "Term | None" = None
     operands: tuple["Pick", ...] = ()
     use: str = ""
     """Sets apart the readings of one column that follow different rules."""
@@ -55,6 +60,8 @@ class Choice:
     """That of the time of each row, where it is plain numbers and its cells or an option say."""
     outcome: str = ""
     """Is "no x" or "no y" where the request allowed the input to lack it."""
+    skips_bad: bool = False
+    is_live: bool = False
 
     @property
     def ys(self) -> tuple[Pick, ...]:
@@ -95,6 +102,16 @@ class Choice:
             return self.place_of(self.named[-1][1])
         return self.place_of(self.x[0]) if self.x else None
 
+    @cached_property
+    def spared(self) -> list[int]:
+        """The places among `numbers` that only some of several y need. A bad cell there is just missing."""
+        if self.is_live or not (self.skips_bad and self.more_y):
+            return []
+        others = [*self.x, self.weight, self.where, *(pick for _, pick in self.named), *self._text_roles]
+        shared = {one for pick in others if pick for one in (pick, *pick.operands)}
+        shared |= set.intersection(*({y, *y.operands} for y in self.ys))
+        return [place for place, pick in enumerate(self.numbers) if pick not in shared]
+
     @property
     def positions(self) -> list[int]:
         return sorted({position for pick in (*self.numbers, *self.texts) for position in pick.positions})
@@ -104,6 +121,10 @@ class Choice:
         """What saved state keeps of each term, under its name: its text, and then the columns in it."""
         picks = [*self._number_roles, *self.factors]
         return {pick.name: [pick.term.text, *pick.term.names] for pick in picks if pick.term}
+
+    def term_with(self, operand: Pick) -> str | None:
+        """The first term or filter that reads this column as numbers."""
+        return next((pick.name for pick in self._all_roles if (operand, False) in pick.reads), None)
 
     def is_time(self, pick: Pick, times: Sequence[bool]) -> bool:
         """`times` says which of `numbers` are."""
@@ -124,19 +145,17 @@ class Choice:
                 return replace(pick, operands=tuple(map(each, pick.operands)))
             return replace(change(pick), use=pick.use)
 
-        return Choice(
-            tuple(map(each, self.x)),
-            each(self.y),
-            self.weight and each(self.weight),
-            tuple(map(each, self.by)),
-            tuple((name, each(pick)) for name, pick in self.named),
-            tuple((name, each(pick)) for name, pick in self.labels),
-            tuple(map(each, self.more_y)),
-            tuple(map(each, self.factors)),
-            self.where and each(self.where),
-            self.has_many_y,
-            self.time_unit,
-            self.outcome,
+        return replace(
+            self,
+            x=tuple(map(each, self.x)),
+            y=each(self.y),
+            weight=self.weight and each(self.weight),
+            by=tuple(map(each, self.by)),
+            named=tuple((name, each(pick)) for name, pick in self.named),
+            labels=tuple((name, each(pick)) for name, pick in self.labels),
+            more_y=tuple(map(each, self.more_y)),
+            factors=tuple(map(each, self.factors)),
+            where=self.where and each(self.where),
         )
 
     @property
@@ -147,7 +166,12 @@ class Choice:
     def _text_roles(self) -> list[Pick]:
         return [*(pick for _, pick in self.labels), *self.factors]
 
+    @property
+    def _all_roles(self) -> list[Pick]:
+        return [*self._number_roles, *self._text_roles, *filter(None, [self.where])]
+
     def _operands(self, as_text: bool, known: Sequence[Pick]) -> list[Pick]:
-        picks = [*self._number_roles, *self._text_roles, *filter(None, [self.where])]
-        read = dict.fromkeys(one for pick in picks for one, is_text in pick.reads if is_text == as_text)
+        read = dict.fromkeys(
+            one for pick in self._all_roles for one, is_text in pick.reads if is_text == as_text
+        )
         return [one for one in read if one not in known]

@@ -108,7 +108,8 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
         x = (replace(x[0], use=TIME), *x[1:])  # an expression sees its numbers as they stand in the input
     is_stopwatch = is_timed and heading.kind(named[-1][1].positions[0]) == "time"
     unit = "s" if is_stopwatch else request.time_unit
-    return Choice(x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where, has_many_y, unit)
+    roles = x, ys[0], weight, by, named, labels, tuple(ys[1:]), factors, where
+    return Choice(*roles, has_many_y, unit, skips_bad=request.skip_bad, is_live=live)
 
 
 def _choose_what_is_there(request: Reading, heading: Heading) -> Choice:

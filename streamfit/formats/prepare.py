@@ -3,19 +3,26 @@
 It tells decoders which rows the filter keeps, works out the terms, and gives each column its role.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfit._kernel.columns.min_max import extremes
 from streamfit.arrays import as_column
 from streamfit.batch import Batch, Column
-from streamfit.expressions.term import Truth
+from streamfit.errors import DataError
 from streamfit.formats.choice import TIME, Choice, Pick
 from streamfit.formats.decoder import Decoded
+from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
 from streamfit.texts import Texts
 from streamfit.time import SECOND, settle_unit
 
+if TYPE_CHECKING:
+    from streamfit.expressions.term import Truth
 
-def sift(decoded: Decoded, choice: Choice) -> Truth | None:
+
+def sift(decoded: Decoded, choice: Choice) -> "Truth | None":
     """The rows that the filter keeps, and those that it drops whatever their other cells hold.
 
     A row in neither lacks a value that the filter needs. Bad cells have to be NaN.
@@ -29,7 +36,7 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
 
     def number(pick: Pick) -> Column:
         if pick.term:
-            return pick.term.column(_operands(pick, decoded, choice))
+            return _within_limits(pick.term.column(_operands(pick, decoded, choice)), pick, choice)
         return decoded.numbers[choice.places[pick]]
 
     def text(pick: Pick) -> Texts:
@@ -49,6 +56,30 @@ def prepare(decoded: Decoded, choice: Choice, arrival: float | None = None) -> B
     return Batch(
         x, y, weight, time, decoded.codes, decoded.keys, named, labels, more_y, factors, decoded.lines
     )
+
+
+def _within_limits(column: Column, pick: Pick, choice: Choice) -> Column:
+    """A model would refuse such values too, but cannot name the term. That of a feed skips them."""
+    is_weight = pick is choice.weight
+    lowest, highest = (0, MAX_WEIGHT) if is_weight else (-MAX_MAGNITUDE, MAX_MAGNITUDE)
+    if choice.is_live or (beyond := outside(column, lowest, highest)) is None:
+        return column
+    if choice.skips_bad:
+        return column._replace(values=np.where(beyond, np.nan, column.values))
+    raise DataError(
+        f"the {'weight' if is_weight else 'term'} {pick.name!r} comes to {column.values[beyond][0]:g}, "
+        f"but must be between {lowest:g} and {highest:g} (--skip-bad takes such values as missing)"
+    )
+
+
+def outside(column: Column, lowest: float, highest: float) -> NDArray[np.bool_] | None:
+    """The rows with numbers beyond these, if there are any."""
+    values = column.values
+    low, high = (0.0, 0.0) if column.is_time else extremes(values)
+    if low >= lowest and high <= highest:
+        return None
+    beyond = ((values < lowest) | (values > highest)) & np.isfinite(values)
+    return beyond if beyond.any() else None
 
 
 def _as_time(column: Column, choice: Choice) -> Column:
