@@ -64,17 +64,6 @@ def reading_variance(fit: "Fit", columns: Sequence[Column], mean_variances: Any,
     return np.maximum(variances, drift + figures.jitter / w)
 
 
-def band(figures: Figures, t: Any, level: float) -> tuple[Any, Any]:
-    """For a straight line: where the series' level should be at `t`, drift included."""
-    run = t - figures.centre_x
-    value = figures.centre_y + figures.estimates[-1] * run
-    variance = np.maximum(
-        figures.centre_variance + (figures.stderrs[-1] * run) ** 2, drift_variance(figures, t)
-    )
-    reach = critical_t(figures.dof, level) * np.sqrt(variance)
-    return value - reach, value + reach
-
-
 def passage(figures: Figures, y: Any, level: float, of_reading: bool = False) -> tuple[Any, Any, Any]:
     """For a straight line: where it reaches y, and from where to where its band holds y.
 

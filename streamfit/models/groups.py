@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 from typing import Any, Self, Unpack
 
@@ -108,13 +109,14 @@ class Groups(MutableMapping[Any, ModelBase]):
         for batch in arrays.batches(0, arrays.size) if arrays.size > arrays.step else ():
             self.prototype.hold(batch).check()
         codes: dict[Hashable, int] = {}
+        owns: list[Hashable] = []
         for start in range(0, arrays.size, arrays.step):
             stretch = rows_of(keys, start, start + arrays.step)
             try:
                 numbered = number_keys(listed(stretch), codes)
             except TypeError:
                 raise unhashable(listed(stretch)[0]) from None
-            owns = [*map(self._own, codes)]
+            owns += map(self._own, islice(codes, len(owns), None))
             self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=owns))
 
     def _own(self, key: Any) -> Any:

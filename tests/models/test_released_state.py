@@ -5,6 +5,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -67,3 +68,41 @@ def test_a_killed_watch_resumes_with_its_journal(name, tmp_path):
         if name == "plain":
             assert one.fit.slope * 60 == pytest.approx(-(k + 1) / 4 + 1 / 168, rel=1e-13)
     assert {model.n for model in streamfit.load(tmp_path / "feed.state").values()} == {8}
+
+
+SECOND = SAVED.with_name("format-2")
+
+
+@pytest.mark.parametrize(("name", "expected"), json.loads((SECOND / "expected.json").read_bytes()).items())
+def test_format_2_keeps_its_blocks_of_time(name, expected):
+    model = streamfit.load(SECOND / f"{name}.state")
+    fits = model.fits().values() if name == "groups" else [model.fit()]
+    for fit, known in zip(fits, expected, strict=True):
+        assert (fit.n, fit.se) == (known["n"], known["se"])
+        np.testing.assert_allclose(
+            [(term.estimate, term.stderr) for term in fit.terms], known["terms"], rtol=1e-8
+        )
+
+
+def test_format_1_takes_rows_and_merges_and_says_that_it_is_classical():
+    old = streamfit.load(SAVED / "line.state")
+    t = old.fit().ranges[0][1] + 60 * np.arange(1.0, 5001)
+    y = old.predict(t) + np.random.default_rng(0).normal(size=len(t)).cumsum()
+    new, grown = old.blank(), old.copy()
+    for model in (new, grown):
+        model.update_many(t, y)
+    assert new.fit().se == "serial"
+    for model in (grown, old + new, new + old, streamfit.loads(streamfit.dumps(grown))):
+        assert (model.n, model.fit().se) == (old.n + len(t), "classical")
+        assert model.slope == pytest.approx(grown.slope, rel=1e-14)
+        assert "intervals are classical" in repr(model.fit()) and "format 1" in repr(model.fit())
+
+
+def test_a_decay_of_format_1_widens_once_its_old_rows_have_faded():
+    model = pickle.loads((SAVED / "decay-rows.pickle").read_bytes())
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(5000, len(model.names))), rng.normal(size=5000).cumsum()
+    model.update_many(x[:2], y[:2], t=[0, 1])
+    assert model.fit().se == "classical"
+    model.update_many(x, y, t=np.arange(2, 5002))
+    assert model.fit().se == "serial"

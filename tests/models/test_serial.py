@@ -166,9 +166,12 @@ def test_solving_inverts_the_band(se, kind):
         assert [fit.interval(low, kind)[1], fit.predict(x), fit.interval(high, kind)[0]] == pytest.approx(
             [target] * 3
         )
-        x, low, high = serial.passage(fit.figures, target, 0.95)
-        edges = serial.band(fit.figures, low, 0.95)[1], serial.band(fit.figures, high, 0.95)[0]
-        assert edges == pytest.approx((target, target))
+        _, low, high = serial.passage(fit.figures, target, 0.95)
+        line = fit.solve(target)
+        if se == "classical":
+            assert (low - x, high - x) == pytest.approx((line.low - x, line.high - x), rel=1e-6)
+        else:
+            assert low < line.low + 1e-3 and line.high - 1e-3 < high
 
 
 def test_a_plain_x_is_classical_unless_serial_is_asked_for_in_time():

@@ -87,3 +87,17 @@ def test_a_decay_with_a_wild_horizon_or_factor_can_still_be_read(place, value):
     decay = streamfit.Decay(4)
     decay.update_many([0, 1, 2], [1, 3, 5])
     assert streamfit.loads(rewritten(decay, lambda _, numbers: numbers.put(place, value))).fit().n == 3
+
+
+@pytest.mark.parametrize("name", ["line", "beside", "decay"])
+def test_wild_numbers_among_the_blocks_are_refused_or_harmless(name):
+    model = streamfit.load(SAVED / "format-2" / f"{name}.state")
+    size = len(model._parts()[-1][1])
+    for place in [*range(-size, 20 - size), *range(-12, 0)]:
+        for value in (0, -1, 7, 1e308, -1e308, 1e-320):
+            try:
+                wild = streamfit.loads(rewritten(model, lambda _, numbers: numbers.put(place, value)))  # noqa: B023
+            except StateError:
+                continue
+            wild.update_many(1.8e9 + np.arange(40.0), np.zeros(40), t=1.8e9 + np.arange(40.0))
+            assert (wild + model).fit().n == 2 * model.n + 40

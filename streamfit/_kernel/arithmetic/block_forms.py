@@ -6,7 +6,6 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double
-from cython.cimports.libc.math import isfinite
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memcpy
 from cython.cimports.streamfit._kernel.arithmetic.record_layout import Shape, at, mirrored
@@ -85,9 +84,7 @@ def unpack_blocks(
     if not numbers.shape[0]:
         return 0
     size: Py_ssize_t = numbers.shape[0] - 3 - shape.inputs
-    if size <= 0 or not (
-        ALONG_X <= numbers[0] < shape.inputs - 1 and numbers[1] >= 0 and isfinite(numbers[1])
-    ):
+    if size <= 0 or not (ALONG_X <= numbers[0] < shape.inputs - 1 and 0 <= numbers[1] < 1e160):
         raise ValueError("the blocks of time do not fit the columns")
     home[0] = new_blocks(cython.cast(cython.int, numbers[0]), widest, shape)
     if home[0] != cython.NULL and (size % home[0].stride or size // home[0].stride > MOST_BLOCKS):
@@ -95,8 +92,8 @@ def unpack_blocks(
     if not (home[0] and reserve(home, size // home[0].stride)):
         raise MemoryError
     memcpy(origins_of(home[0]), cython.address(numbers[2]), 8 * (numbers.shape[0] - 2))
-    for index in range(1, home[0].room):
-        if not block_at(home[0], index - 1)[0] < block_at(home[0], index)[0]:
+    for index in range(home[0].room):
+        if not (block_at(home[0], index - 1)[0] if index else -1e160) < block_at(home[0], index)[0] < 1e160:
             raise ValueError("the blocks of time are out of order")
     home[0].width, home[0].count = numbers[1], home[0].room
     return 0
