@@ -212,35 +212,36 @@ def _guesses_otherwise(rule: Rule | bool, mark: str) -> bool:
 
 def _check_cells(readings: Sequence[Understood]) -> None:
     """Refuses a column that holds only text, and one whose unit differs from input to input."""
-    layouts = [reading.layout for reading in readings]
-    if len({len(layout.rules) for layout in layouts}) > 1:
+    choice = readings[0].layout.choice
+    if len({len(reading.layout.rules) for reading in readings}) > 1:
         raise DataError(f"{readings[0].name} and the files after it do not all have the same columns")
-    for place, pick in enumerate(layouts[0].choice.numbers):
-        rules = [layout.rules[place] for layout in layouts]
-        words = [getattr(rule, "words", ()) for rule in rules]
-        is_small = all(0 < (reading.size or 0) < SAMPLE_BYTES for reading in readings)
-        if (
-            all(words)
-            and (is_small or len(words[0]) > 1)
-            and pick in (*layouts[0].choice.x, layouts[0].choice.y)
-        ):
+    is_small = all(0 < (reading.size or 0) < SAMPLE_BYTES for reading in readings)
+    for place, pick in enumerate(choice.numbers):
+        words: list[Sequence[str]] = [
+            getattr(reading.layout.rules[place], "words", ()) for reading in readings
+        ]
+        # One word, such as "offline", may give way to numbers after the sample.
+        if all(words) and (is_small or len(words[0]) > 1) and pick in (*choice.x, choice.y):
             advice = f": fit each value apart with --by, or give each a term with -x 'C({pick.name})'"
             raise DataError(
                 f"{readings[0].name}: column {pick.name!r} holds text such as {words[0][0][:40]!r}, "
-                "not numbers" + advice * (pick != layouts[0].choice.y)
+                "not numbers" + advice * (pick != choice.y)
             )
-        units: dict[str, str] = {}
-        for reading, rule in zip(readings, rules, strict=True):
-            in_name = re.search(r"[(\[](.+)[)\]]\s*$", reading.layout.choice.numbers[place].name)
-            if (
-                unit := getattr(rule, "suffix", "")
-                or (in_name and in_name[1])
-                or re.sub(r".*[:=]", "", getattr(rule, "prefix", ""))
-            ):
-                units.setdefault(unit, reading.name)
-        if len(units) > 1 and rules[0] is not True and not getattr(rules[0], "is_time", False):
-            one, other = (f"{unit!r} in {name}" for unit, name in list(units.items())[:2])
-            raise DataError(f"column {pick.name!r} is in {one} but in {other}: units are not converted")
+        units = {_unit_of(reading.layout, place): reading.name for reading in readings}
+        if len(stated := [f"{unit!r} in {name}" for unit, name in units.items() if unit]) > 1:
+            raise DataError(
+                f"column {pick.name!r} is in {stated[0]} but in {stated[1]}: units are not converted"
+            )
+
+
+def _unit_of(layout: Any, place: int) -> str:
+    """The one that the cells or the name of a column of numbers show."""
+    rule = layout.rules[place]
+    if rule is True or (rule and rule.kind != "number"):
+        return ""
+    marked = rule and (rule.suffix or re.sub(r".*[:=]", "", rule.prefix))
+    in_name = re.search(r"[(\[](.+)[)\]]\s*$", layout.choice.numbers[place].name)
+    return str(marked or (in_name[1] if in_name else ""))
 
 
 def _checked(made: Plan) -> Plan:

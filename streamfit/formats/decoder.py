@@ -164,6 +164,7 @@ class TextDecoder(Decoder, Protocol):
 
     def resume(self, carry: Carry | None) -> None:
         """Says that other lines came before, and what they carry if that is known."""
+        return
 
     def finish(self) -> Iterator[Decoded]:
         """Reads a last line that has no line end."""

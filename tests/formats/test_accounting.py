@@ -115,6 +115,16 @@ def test_subtotals_above_their_rows(read):
     assert read("g,x,y\nAll,90,180\n" + groups)[0] == points(10) * 2
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_small_numbers_under_an_ordinary_label_are_no_totals(read, seed):
+    rng = random.Random(seed)
+    rows = [(rng.randint(1, 5), rng.randint(1, 5)) for _ in range(300)]
+    labels = ["Total", *rng.choices(["Total", "Average", "Max", "BP", "Shell", "Esso"], k=299)]
+    assert (
+        read("g,x,y\n" + "".join(f"{g},{x},{y}\n" for g, (x, y) in zip(labels, rows, strict=True)))[0] == rows
+    )
+
+
 def test_totals_need_no_word(read):
     blocks = (lines(lambda i: f"a,{i},{2 * i}", 1000) + "a region,499500,999000\n") * 20
     assert read("g,x,y\n" + blocks)[0] == points(1000) * 20

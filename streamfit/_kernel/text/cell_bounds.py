@@ -325,7 +325,7 @@ class Splitter:
             is_sure: cython.bint = self.multiline and not memchr(self.text, ord("#"), size)
             if not (is_sure and _all_close_cells(self.text, self.flags, size, bits + size + 8)):
                 return -1
-            self.hidden, self.hides_lines, self.in_quote = inside >> 1, True, inside & 1
+            self.hidden, self.hides_lines, self.in_quote = inside >> 1, True, inside & 1 == 1
         marks: cython.p_int = self.marks + 1
         places = cython.declare(cython.int[8])
         base: cython.int = 0

@@ -139,7 +139,7 @@ class Sieve:
         self.width = width
         self.fewest = self.usual_fewest if width == self.usual_width else width
         place: cython.Py_ssize_t
-        for place in range(self.label_places.shape[0]):
+        for place in range(len(self.label_places)):
             if self.label_places[place] >= width:
                 self.label_places[place] = -1
 

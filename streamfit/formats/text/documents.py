@@ -72,9 +72,9 @@ def _tables(raw: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
         dotted = ".".join((*path, name))
         if _LIST_OF_RECORDS.match(memoryview(member)):
             yield dotted, member
-        elif memoryview(member)[:1] == b"[":
+        elif memoryview(member)[0] == ord("["):
             columns[dotted] = _decoded(member, list)
-        elif memoryview(member)[:1] == b"{" and len(path) < _DEEPEST:
+        elif memoryview(member)[0] == ord("{") and len(path) < _DEEPEST:
             yield from _tables(member, (*path, name))
     longest = max(map(len, columns.values()), default=0)
     columns = {name: cells for name, cells in columns.items() if len(cells) == longest}
