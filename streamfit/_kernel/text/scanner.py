@@ -37,8 +37,9 @@ def fill_gaps(
     spelled: cython.p_const_uchar = gap
     start: cython.Py_ssize_t = 0
     while start < size:
-        stop: cython.p_uchar = cython.cast(cython.p_uchar, memchr(text + start, LF, size - start))
-        end: cython.Py_ssize_t = stop - text if stop else size
+        end: cython.Py_ssize_t = start
+        while end < size and text[end] != LF and text[end] != CR:
+            end += 1
         at: cython.Py_ssize_t = start + offset
         while at + width <= end and text[at] != separator and memcmp(text + at, spelled, width):
             at += 1

@@ -173,7 +173,7 @@ def _look_further(
     fields: dict[str, list[str]], dialect: str, request: Reading, whole_lines: Callable[[], Iterator[bytes]]
 ) -> None:
     """Adds fields that first appear after the sample, as those of a sensor that seldom reports do."""
-    for wanted in (*request.columns, *mentioned(request)):
+    for wanted in dict.fromkeys((*request.columns, *mentioned(request))):
         # Case and escapes may differ, so the search is for the last plain word of the name.
         words = re.findall(rb"\w+", wanted.lower().encode(errors="replace"))
         searched = 0
@@ -182,8 +182,9 @@ def _look_further(
             if (block := next(blocks, None)) is None:
                 break
             searched += len(block)
-            for match in itertools.islice(re.finditer(words[-1] + rb"\b", block.lower()), 20):
-                line = block[block.rfind(b"\n", 0, match.start()) + 1 : block.index(b"\n", match.end())]
+            matches = itertools.islice(re.finditer(words[-1] + rb"\b", block.lower()), 20)
+            for start in sorted({block.rfind(b"\n", 0, match.start()) + 1 for match in matches}):
+                line = block[start : block.index(b"\n", start)]
                 fields.update({k: v for k, v in fields_of(line, dialect).items() if k not in fields})
 
 
