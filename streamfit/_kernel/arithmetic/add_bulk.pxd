@@ -14,6 +14,6 @@ cdef struct Skipped:
     Py_ssize_t refused
 
 cdef Py_ssize_t add_runs(
-    double* table, Blocks* blocks, int clock, Rows rows, const Py_ssize_t* ends, Py_ssize_t runs, Shape* shape
+    double* table, Blocks* blocks, int clock, Rows rows, const long long* ends, Py_ssize_t runs, Shape* shape
 ) except -1
 cdef Skipped add_rows(Record record, Blocks* blocks, int clock, Rows rows, Shape* shape) except *

@@ -453,7 +453,7 @@ def add_runs(
     blocks: cython.pointer[Blocks],
     clock: cython.int,
     rows: Rows,
-    ends: cython.pointer[cython.const[Py_ssize_t]],
+    ends: cython.pointer[cython.const[cython.longlong]],
     runs: Py_ssize_t,
     shape: cython.pointer[Shape],
 ) -> Py_ssize_t:

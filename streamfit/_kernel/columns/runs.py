@@ -38,11 +38,13 @@ def _scatter(
     codes: cython.p_const_int,
     first: cython.int,
     runs: cython.uint,
-    places: cython.p_Py_ssize_t,
+    places: cython.p_longlong,
 ) -> cython.void:
     """Writes each row to the next place of its run or, without codes, to its own."""
     width: Py_ssize_t = cells.shape[1]
-    sources: Py_ssize_t[:, ::1] = np.empty((width, 3), np.intp)  # an address, a step, and whether of float32
+    sources: cython.longlong[:, ::1] = np.empty(
+        (width, 3), np.int64
+    )  # an address, a step, and whether of float32
     absent = cython.declare(double[3], [0, 1, NAN])  # a low half, a weight and a time
     place: Py_ssize_t = 0
     for j in range(rows.inputs + 2):
@@ -87,14 +89,14 @@ def copied(rows: Rows) -> Rows:
     return _held(cells, halves, rows)
 
 
-def in_runs(pieces: list[Any], first: cython.int, ends: Py_ssize_t[::1]) -> Rows:
+def in_runs(pieces: list[Any], first: cython.int, ends: cython.longlong[::1]) -> Rows:
     """Of pairs of rows and their codes, those with a code from `first` on, one for each of the `ends`.
 
     Those are zeros at first, and get the end of each code's run.
     """
     rows: Rows
     codes: cython.const[cython.int][::1]
-    places: cython.p_Py_ssize_t = cython.address(ends[0])
+    places: cython.p_longlong = cython.address(ends[0])
     runs: cython.uint = ends.shape[0]
     aside: Py_ssize_t = 63 if runs > 63 else 0  # other rows add 0, and not all to one place
     halves = _halves(pieces[0][0])

@@ -85,7 +85,7 @@ class BlockTable:
         self.waiting, self.waiting_cells = [], 0
 
     def _settle(self, first: cython.int, stop: cython.int) -> None:
-        ends: Py_ssize_t[::1] = np.zeros(stop - first, np.intp)
+        ends: cython.longlong[::1] = np.zeros(stop - first, np.int64)
         rows: Rows = in_runs(self.waiting, first, ends)
         spare: Blocks = cython.NULL
         with cython.nogil:
@@ -164,7 +164,7 @@ def add_to_table(
         least, most = min(least, codes[row]), max(most, codes[row])
     runs: Py_ssize_t = most - least + 1
     if rows.size >= runs * (LONG_RUN if is_line(cython.address(shape)) else LONG_RUN // 3):
-        ends: Py_ssize_t[::1] = np.zeros(runs, np.intp)
+        ends: cython.longlong[::1] = np.zeros(runs, np.int64)
         ordered: Rows = in_runs([(rows, codes)], least, ends)
         for run in range(runs):
             met[least + run] |= ends[run] > (ends[run - 1] if run else 0)
