@@ -112,7 +112,7 @@ def test_python_has_a_typed_keyword_for_each_flag(name):
         : function.__code__.co_argcount + function.__code__.co_kwonlyargcount
     ]
     typed = function.__annotations__["options"].__args__[0].__annotations__
-    assert set(keywords) - {"sources"} == {*spelled_out, *typed}
+    assert set(keywords) - {"sources", "threshold"} == {*spelled_out, *typed}
 
 
 def test_t_and_f_equal_scipys():
