@@ -11,6 +11,7 @@ from streamfit.engine.inputs import Understood, understand, understand_table
 from streamfit.engine.lookalikes import Lookalikes
 from streamfit.engine.parts import Bundle, Part, TextPart, naming
 from streamfit.errors import DataError, StreamfitError, UsageError
+from streamfit.formats.choice import Pick
 from streamfit.formats.columns import fold
 from streamfit.formats.detect.layout import SAMPLE_BYTES, NoRowsYet
 from streamfit.formats.text.cells import Rule
@@ -210,6 +211,20 @@ def _guesses_otherwise(rule: Rule | bool, mark: str) -> bool:
     return isinstance(rule, Rule) and rule.is_guessed and rule.likely == "," and rule.decimal != mark
 
 
+def _refuse_words(reading: Understood, pick: Pick, word: str) -> None:
+    """Unless the column is one of several y, or the like, which can do without numbers."""
+    choice = reading.layout.choice
+    problem = f"{reading.name}: column {pick.name!r} holds text such as {word!r}, not numbers"
+    if pick == choice.y:
+        raise DataError(problem)
+    if pick in choice.x:
+        raise DataError(
+            f"{problem}: fit each value apart with --by, or give each a term with -x 'C({pick.name})'"
+        )
+    if term := choice.term_with(pick):
+        raise DataError(f"{problem} as {term!r} needs. A text to compare it with goes in quotes")
+
+
 def _check_cells(readings: Sequence[Understood]) -> None:
     """Refuses a column that holds only text, and one whose unit differs from input to input."""
     choice = readings[0].layout.choice
@@ -221,12 +236,8 @@ def _check_cells(readings: Sequence[Understood]) -> None:
             getattr(reading.layout.rules[place], "words", ()) for reading in readings
         ]
         # One word, such as "offline", may give way to numbers after the sample.
-        if all(words) and (is_small or len(words[0]) > 1) and pick in (*choice.x, choice.y):
-            advice = f": fit each value apart with --by, or give each a term with -x 'C({pick.name})'"
-            raise DataError(
-                f"{readings[0].name}: column {pick.name!r} holds text such as {words[0][0][:40]!r}, "
-                "not numbers" + advice * (pick != choice.y)
-            )
+        if all(words) and (is_small or len(words[0]) > 1):
+            _refuse_words(readings[0], pick, words[0][0][:40])
         units = {_unit_of(reading.layout, place): reading.name for reading in readings}
         if len(stated := [f"{unit!r} in {name}" for unit, name in units.items() if unit]) > 1:
             raise DataError(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfit._kernel.columns.min_max import extremes
 from streamfit.batch import Column
-from streamfit.formats.columns import Choice
+from streamfit.formats.choice import SPARED, Choice
 from streamfit.formats.decoder import Decoded
 from streamfit.formats.detect.rules import infer_rule
+from streamfit.formats.prepare import outside
 from streamfit.formats.text.cells import CellReader, Rule
 from streamfit.keys import Keys
 from streamfit.limits import MAX_MAGNITUDE, MAX_WEIGHT
@@ -138,6 +138,8 @@ class Assembler:
         self.keys = Keys(max(len(recipe.choice.by), 1))
         self.checks_range = True
         """Without, a model has to refuse the numbers that are too large. That saves a pass."""
+        self.spared: Mask | None = None
+        """Those of the last bad rows that some y can still use."""
 
     def assemble(
         self, sources: Sequence[Texts | Column], codes: NDArray[np.int32] | None, labels: Sequence[Texts]
@@ -155,29 +157,24 @@ class Assembler:
                 if malformed is not None:
                     faults.append((malformed, place, f"not a {'time' if column.is_time else 'number'}"))
             if place == choice.weight_place:
-                beyond = _outside(column, 0, MAX_WEIGHT)
+                beyond = outside(column, 0, MAX_WEIGHT)
                 reason = f"not a weight, from 0 to {MAX_WEIGHT:g}"
             else:
-                beyond = _outside(column, -MAX_MAGNITUDE, MAX_MAGNITUDE) if self.checks_range else None
+                beyond = outside(column, -MAX_MAGNITUDE, MAX_MAGNITUDE) if self.checks_range else None
                 reason = f"beyond the supported range of ±{MAX_MAGNITUDE:g}"
             if beyond is not None:
                 faults.append((beyond, place, reason))
+                column = column._replace(values=np.where(beyond, np.nan, column.values))
             columns.append(column)
+        bad = np.any([mask for mask, _, _ in faults], axis=0) if faults else None
+        self.spared = None
+        if bad is not None and choice.spared:
+            self.spared = bad & ~np.any([m for m, place, _ in faults if place not in choice.spared], axis=0)
 
         def explain(row: int) -> str:
             place, reason = next((place, reason) for mask, place, reason in faults if mask[row])
-            source = sources[place]
+            source, is_spared = sources[place], self.spared is not None and bool(self.spared[row])
             text = source.at(row)[:80] if isinstance(source, Texts) else float(source.values[row])
-            return f"column {choice.numbers[place].name!r}: {text!r} is {reason}"
+            return f"column {choice.numbers[place].name!r}: {text!r} is {reason}{SPARED * is_spared}"
 
-        decoded = Decoded(columns, codes, self.keys, labels)
-        return decoded, np.any([mask for mask, _, _ in faults], axis=0) if faults else None, explain
-
-
-def _outside(column: Column, lowest: float, highest: float) -> Mask | None:
-    values = column.values
-    low, high = (0.0, 0.0) if column.is_time else extremes(values)
-    if low >= lowest and high <= highest:
-        return None
-    outside = ((values < lowest) | (values > highest)) & np.isfinite(values)
-    return outside if outside.any() else None
+        return Decoded(columns, codes, self.keys, labels), bad, explain

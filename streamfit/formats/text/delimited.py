@@ -14,6 +14,7 @@ import numpy as np
 from streamfit._kernel.text.cell_reader import Trouble  # type: ignore[attr-defined]
 from streamfit._kernel.text.row_kinds import Claim, Kind, Sieve  # type: ignore[attr-defined]
 from streamfit._kernel.text.scanner import FIXED, Noted, Scanner  # type: ignore[attr-defined]
+from streamfit.formats.choice import SPARED
 from streamfit.formats.decoder import MOST_NAMED, Carry, Decoded, LineError, Passed, Tally, TextDecoder, shown
 from streamfit.formats.detect.layout import Layout
 from streamfit.formats.detect.separators import split, splitter
@@ -119,7 +120,7 @@ class DelimitedDecoder(TextDecoder):
         ]
         texts, keyed = [pick.positions for pick in layout.choice.texts], len(layout.choice.by)
         self._scanner = _scanner(layout, columns, texts, keyed, not live)
-        self._scanner.keeps_bad = layout.choice.where is not None
+        self._scanner.keeps_bad = layout.choice.where is not None or bool(layout.choice.spared)
         self._feed = _Feed(layout, name, at_start, self._scanner, len(columns))
         self._keys = Keys(self._scanner.tables[:keyed], self._scanner.combined, layout.codec)
         self._tally = Tally()
@@ -206,17 +207,14 @@ class DelimitedDecoder(TextDecoder):
         for note in passed[:MOST_NAMED]:
             self._name_passed(note[0], _WHY[note[2] - Noted.PASSED], text_of(note))
         bad = notes[notes[:, 2] < Noted.PASSED] if texts else notes
-        kept = np.delete(np.arange(size), totals) if totals else None
-        if size and (truth := sift(decoded, self.layout.choice)):
-            holds = truth.holds
-            if len(bad) or totals:
-                bad = bad[(bad[:, 1] < 0) | (bad[:, 2] >= Trouble.MIDNIGHT) | ~truth.fails[bad[:, 1]]]
-                holds = holds.copy()
-                holds[[*totals, *bad[bad[:, 1] >= 0, 1]]] = False
-            kept = np.flatnonzero(holds)
-            self._tally.filtered += size - len(kept) - len(totals) - int(np.count_nonzero(bad[:, 1] >= 0))
-        if len(bad):
-            self._reject(bad, text_of)
+        truth = sift(decoded, self.layout.choice) if size else None
+        if truth and len(bad):
+            bad = bad[(bad[:, 1] < 0) | (bad[:, 2] >= Trouble.MIDNIGHT) | ~truth.fails[bad[:, 1]]]
+        dropped = [*totals, *(self._reject(bad, text_of) if len(bad) else ())]
+        kept = np.delete(np.arange(size), dropped) if dropped else None
+        if truth:
+            kept = np.flatnonzero(truth.holds) if kept is None else kept[truth.holds[kept]]
+            self._tally.filtered += size - len(kept) - len(dropped)
         return decoded if kept is None or len(kept) == size else decoded.take(kept)
 
     def _totals(self, decoded: Decoded, notes: Any, text_of: Callable[[Any], bytes]) -> list[int]:
@@ -249,19 +247,26 @@ class DelimitedDecoder(TextDecoder):
         named = sorted([*self._tally.first_passed, self._passed(line, why, text)])
         self._tally.first_passed = tuple(named[:MOST_NAMED])
 
-    def _reject(self, bad: Any, text_of: Callable[[Any], bytes]) -> None:
+    def _reject(self, bad: Any, text_of: Callable[[Any], bytes]) -> list[int]:
+        """Gives the rows that have to go from the batch."""
+
         def error(note: Any) -> LineError:
             return self._error(int(note[0]), int(note[2]), int(note[3]), text_of(note))
 
-        self._tally.bad += len(bad)
+        lost = bad[
+            (bad[:, 2] == Trouble.CELL_COUNT)
+            | (bad[:, 1] < 0)
+            | ~np.isin(bad[:, 3], self.layout.choice.spared)
+        ]
+        self._tally.bad += len(lost)
         if self._live:
             self._rejected += bad[:, 0].tolist()
             self._reason = self._reason or error(bad[0]).reason
-            return
-        stops = bad[bad[:, 2] >= Trouble.MIDNIGHT] if self.layout.skip_bad else bad
-        if len(stops):
+        elif len(stops := bad[bad[:, 2] >= Trouble.MIDNIGHT] if self.layout.skip_bad else bad):
             raise error(stops[0])
-        self._tally.first_bad = self._tally.first_bad or error(bad[0])
+        else:
+            self._tally.first_bad = self._tally.first_bad or error(bad[0])
+        return [row for row in lost[:, 1].tolist() if row >= 0]
 
     def _error(self, line: int, trouble: int, place: int, row: bytes) -> LineError:
         layout, width = self.layout, self._scanner.sieve.width
@@ -285,6 +290,7 @@ class DelimitedDecoder(TextDecoder):
             every = dict(enumerate(cells)) | dict(enumerate(layout.constants, FIXED))
             cell = _shown(" ".join(every.get(position, "") for position in pick.positions))
             reason = f"column {pick.name!r} holds {cell}, {_complaint(trouble, layout.rules[place], cell)}"
+            reason += SPARED * (place in layout.choice.spared)
         if trouble < Trouble.MIDNIGHT and not (layout.skip_bad or self._live):
             reason += " (--skip-bad skips such rows)"
         return LineError(self._feed.name, line, reason)

@@ -292,15 +292,18 @@ class _KeyedDecoder(TextDecoder):
             codes = self.keys.number(columns[count : count + keyed]) if keyed else None
             decoded, bad, explain = self._assembler.assemble(columns[:count], codes, columns[count + keyed :])
             decoded, bad = decoded._replace(lines=lines), malformed if bad is None else bad | malformed
-            kept = ~bad
+            spared = self._assembler.spared
+            lost = bad if spared is None else malformed | (bad & ~spared)
+            kept = ~lost
             if truth := sift(decoded, self._layout.choice):
                 bad = bad & (malformed | ~truth.fails)
                 kept &= truth.holds
-                self._filtered += int(np.count_nonzero(~kept & ~bad))
+                self._filtered += int(np.count_nonzero(~kept & ~(bad & lost)))
             if bad.any():
                 row = int(bad.argmax())
                 reason = self._malformed(block, int(starts[row])) if malformed[row] else explain(row)
-                self._reject(lines[bad].tolist(), reason)
+                self._first_bad = self._first_bad or self._error(int(lines[row]), reason)
+                self._reject(lines[bad & lost].tolist(), reason)
             if not kept.all():
                 decoded = decoded.take(np.flatnonzero(kept))
             yield decoded
