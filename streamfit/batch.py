@@ -1,6 +1,6 @@
 """Rows in columns: what every format yields and every model takes."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -77,6 +77,21 @@ class Batch(NamedTuple):
             {name: texts.take(rows) for name, texts in self.factors.items()},
             None if self.positions is None else self.positions[rows],
         )
+
+    def sliced(self, rows: slice) -> "Batch":
+        """As `take`, but texts are not copied."""
+
+        def texts(columns: Mapping[str, "Texts"]) -> dict[str, "Texts"]:
+            ends = slice(rows.start, rows.stop + 1)
+            return {name: one._replace(offsets=one.offsets[ends]) for name, one in columns.items()}
+
+        numbers = self._replace(labels={}, factors={}).take(rows)
+        return numbers._replace(labels=texts(self.labels), factors=texts(self.factors))
+
+    def pieces(self, size: int) -> Iterator[tuple[slice, "Batch"]]:
+        for start in range(0, self.size, size or 1):
+            rows = slice(start, min(start + size, self.size))
+            yield rows, self.sliced(rows)
 
 
 def joined(batches: Sequence[Batch]) -> Batch:

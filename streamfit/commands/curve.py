@@ -13,7 +13,8 @@ from streamfit.batch import Batch, Column
 from streamfit.commands.listing import fits_of, has_any_fit, keyed_as_asked, listed
 from streamfit.engine.descent import SAMPLE, Search, refit_each
 from streamfit.engine.plan import plan
-from streamfit.engine.rereading import CLUSTER, Reader, refined
+from streamfit.engine.reader import CLUSTER, Reader
+from streamfit.engine.rereading import refined
 from streamfit.engine.scoring import Asked, curve_errors
 from streamfit.engine.spill import Spill, SpilledRows
 from streamfit.engine.summing import blank_model, has_time, sum_rows
@@ -31,7 +32,6 @@ from streamfit.options.solving import Curving, Solving
 from streamfit.options.writing import Writing
 from streamfit.outputs import check_outputs
 from streamfit.views.picture import check_target
-from streamfit.views.tables import check_suffix
 
 _GUESSED_FROM = 1000  # rows
 
@@ -90,7 +90,6 @@ def curve(
         check_target(writing.plot)
     planned = plan(source, request)
     check_outputs(planned.inputs, writing.force, fits=writing.output, picture=writing.plot)
-    check_suffix(writing.output)
     require(
         not curving.per or any(planned.times),
         f"--per needs a time as x, but {planned.x_names[0]!r} holds plain numbers. "

@@ -10,7 +10,7 @@ from streamfit.atomic import all_or_none
 from streamfit.commands.clashes import refuse_clashes
 from streamfit.commands.listing import check_listing, fits_of, has_any_fit, keyed_as_asked, listed
 from streamfit.engine.plan import Plan, plan
-from streamfit.engine.rereading import CLUSTER, Reader, refined
+from streamfit.engine.reader import CLUSTER, Reader
 from streamfit.engine.spill import Spill, Writer
 from streamfit.engine.summing import Summed, blank_model, has_time, sum_rows
 from streamfit.inference.fit import Fit
@@ -24,7 +24,6 @@ from streamfit.options.solving import FROM_ROWS, Solving, SolvingKeywords
 from streamfit.options.writing import Writing, WritingKeywords
 from streamfit.outputs import check_outputs
 from streamfit.paths import local
-from streamfit.views.tables import check_suffix
 
 _KINDS = (Reading, Modelling, Solving, Writing, Running)
 _OTHER_ERRORS = "These errors come from the saved sums. Those that `fit` reported need the rows."
@@ -89,7 +88,6 @@ def _updated(
     with updating(str(writing.update), request, modelling) as update, all_or_none():
         planned, new = update.plan(source), None
         check_outputs(update.inputs, writing.force, fits=writing.output)
-        check_suffix(writing.output)
         if planned:
             with Reader(planned, running) as reader:
                 new = sum_rows(reader, blank_model(planned, modelling, solving)).model
@@ -133,6 +131,8 @@ def _fitted(
         if not (steps or planned.once):  # only the pass may have shown that an x is a time
             steps = _steps(modelling, solving, has_time(planned, result.subject.spec))
         if steps:
+            from streamfit.engine.rereading import refined
+
             result = refined(result, keys, reader, steps)
         if writing.save is not None and (has_any_fit(result) or _is_a_start(summed.model, writing.save)):
             if has_own_errors:

@@ -18,7 +18,6 @@ from streamfit.options.base import require
 from streamfit.options.provenance import UNKNOWN
 from streamfit.options.writing import Writing
 from streamfit.time import is_clock_name, settle_unit
-from streamfit.views.tables import check_suffix, table_writer
 
 _LONGEST_STOPWATCH = 1e8  # seconds
 
@@ -58,7 +57,6 @@ def has_any_fit(result: Fit | FitTable) -> bool:
 
 def check_listing(blank: Accumulator, writing: Writing) -> None:
     """Refuses before a long pass what would be refused after it."""
-    check_suffix(writing.output)
     known = blank.provenance
     if (
         writing.sort
@@ -72,6 +70,8 @@ def listed(result: Fit | FitTable, writing: Writing) -> Fit | FitTable:
     if isinstance(result, FitTable):
         result = result.listed(writing.sort, writing.top)
     if writing.output == "-" or (writing.output is not None and has_any_fit(result)):
+        from streamfit.views.tables import table_writer
+
         table = as_table(result)
         with table_writer(writing.output) as write:
             for rows in table.stretches():

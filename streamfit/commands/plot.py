@@ -11,7 +11,8 @@ import numpy as np
 from streamfit._kernel.columns.histogram import count_points
 from streamfit.arrays import as_column, sized
 from streamfit.batch import Batch, Column, Floats
-from streamfit.engine.rereading import Reader, Steps, refined
+from streamfit.engine.reader import Reader
+from streamfit.engine.rereading import Steps, refined
 from streamfit.engine.scoring import centred_means
 from streamfit.engine.spill import Spill, SpilledRows, Writer
 from streamfit.errors import UsageError

@@ -1,31 +1,23 @@
 """Further passes over the rows, for what sums cannot give. All groups and all y share each pass."""
 
-import pickle
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.batch import Batch, Column
-from streamfit.engine.parts import C, Consumer
-from streamfit.engine.passes import consume
-from streamfit.engine.plan import Plan
-from streamfit.errors import FileError
-from streamfit.formats.decoder import Tally
+from streamfit.engine.parts import Consumer
+from streamfit.engine.reader import Reader
 from streamfit.inference.design import Design
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
 from streamfit.keys import Keys
-from streamfit.options.running import Running
 from streamfit.texts import Codes, Texts
 
-CLUSTER = "cluster"
-"""The name among `Batch.labels` of each row's cluster."""
 Steps: TypeAlias = Generator[Callable[[], Any], Any, Fit]
 """Yields what makes a part's consumer, is sent all of those merged, and in the end returns the better fit.
 
@@ -33,72 +25,6 @@ A consumer gets only rows that count, with the model's columns as x and any abso
 """
 _NUMBERING = threading.Lock()
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 16_384, 1 << 20
-
-
-class Reader(ExitStack):
-    """Makes passes over a plan, on threads or a cluster. Use in a `with` block.
-
-    With `keeps`, the first pass copies its batches to a temporary file, and later ones read that.
-    """
-
-    def __init__(self, plan: Plan, running: Running, keeps: bool = False) -> None:
-        super().__init__()
-        self.plan, self.running, self._keeps = plan, running, keeps and not running.is_remote
-        self._client = running.client
-        self._kept: _Kept | None = None
-
-    @property
-    def y_names(self) -> tuple[str, ...]:
-        return tuple(pick.name for pick in self.plan.readings[0].layout.choice.ys)
-
-    def read(self, make: Callable[[], C]) -> tuple[C, Tally]:
-        running = self.running
-        if running.is_remote:
-            from streamfit.engine.cluster import connected, consume_on
-
-            if self._client is None:
-                self._client = self.enter_context(connected(running.scheduler or ""))
-            return consume_on(self._client, self.plan, make, running.progress)
-        if self._kept:
-            consumer = make()
-            for batch in self._kept.batches():
-                consumer.add(batch)
-            return consumer, Tally()
-        if not self._keeps:
-            return consume(self.plan, make, running.threads, running.progress)
-        import tempfile
-
-        file = self.enter_context(tempfile.TemporaryFile(prefix="streamfit-"))  # noqa: SIM115
-        keep = partial(_Kept, file, threading.Lock(), make)
-        self._kept, tally = consume(self.plan, keep, running.threads, running.progress)
-        return self._kept.consumer, tally
-
-
-class _Kept:
-    def __init__(self, file: IO[bytes], lock: threading.Lock, make: Callable[[], Any]) -> None:
-        self._file, self._lock, self.consumer = file, lock, make()
-        self._places: list[tuple[int, Any]] = []
-
-    def add(self, batch: Batch) -> None:
-        self.consumer.add(batch)
-        try:
-            with self._lock:
-                self._places.append((self._file.tell(), batch.keys))
-                pickle.dump(batch._replace(keys=()), self._file, 5)
-                self._file.flush()
-        except OSError as error:
-            raise FileError(
-                f"cannot keep the rows in a temporary file: {error.strerror}. Set TMPDIR"
-            ) from error
-
-    def merge(self, later: Self) -> None:
-        self.consumer.merge(later.consumer)
-        self._places += later._places
-
-    def batches(self) -> Iterator[Batch]:
-        for place, keys in self._places:
-            self._file.seek(place)
-            yield pickle.load(self._file)._replace(keys=keys)
 
 
 def refined(
@@ -175,9 +101,7 @@ class _Dispatch:
         routes, design = self._routes, self._routes.design
         width = len(design.numbers) + len(design.waves) + sum(len(levels) for _, levels in design.levels)
         is_split = batch.codes is not None and len(self._makers) > 1
-        for _, piece in pieces(
-            batch, min(_CELLS_AT_ONCE // width, batch.size if is_split else _ROWS_AT_ONCE)
-        ):
+        for _, piece in batch.pieces(min(_CELLS_AT_ONCE // width, batch.size if is_split else _ROWS_AT_ONCE)):
             x = design.expanded(piece.x, list(piece.factors.values()))
             for which, y in enumerate(piece.ys):
                 own = Batch(x, y, piece.w, piece.t, labels=piece.labels)
@@ -194,7 +118,7 @@ class _Dispatch:
                 own, jobs = own.take(order), jobs[order]
                 starts = [0, *(np.flatnonzero(np.diff(jobs)) + 1).tolist()]
                 for start, stop in zip(starts, [*starts[1:], len(jobs)], strict=True):
-                    self._give(int(jobs[start]), _counting(_sliced(own, slice(start, stop))))
+                    self._give(int(jobs[start]), _counting(own.sliced(slice(start, stop))))
 
     def merge(self, later: Self) -> None:
         for job, theirs in later.consumers.items():
@@ -216,22 +140,6 @@ class _Dispatch:
         if len(keys) > self._found.shape[1]:
             self._found = np.hstack((self._found, self._routes.rows_of(keys, self._found.shape[1])))
         return self._found
-
-
-def pieces(batch: Batch, size: int) -> Iterator[tuple[slice, Batch]]:
-    for start in range(0, batch.size, size or 1):
-        rows = slice(start, min(start + size, batch.size))
-        yield rows, _sliced(batch, rows)
-
-
-def _sliced(batch: Batch, rows: slice) -> Batch:
-    """As `take`, but texts are not copied."""
-
-    def texts(columns: Mapping[str, Texts]) -> dict[str, Texts]:
-        return {name: Texts(data, ends[rows.start : rows.stop + 1]) for name, (data, ends) in columns.items()}
-
-    numbers = batch._replace(labels={}, factors={}).take(rows)
-    return numbers._replace(labels=texts(batch.labels), factors=texts(batch.factors))
 
 
 def _counting(batch: Batch) -> Batch:

@@ -11,7 +11,8 @@ import numpy as np
 from streamfit._kernel.columns.scores import checksums
 from streamfit.batch import Batch, Floats
 from streamfit.engine.dependence import Dependence
-from streamfit.engine.rereading import CLUSTER, Steps
+from streamfit.engine.reader import CLUSTER
+from streamfit.engine.rereading import Steps
 from streamfit.inference.fit import Fit
 from streamfit.inference.linear.basis import Solved, square_root, with_errors
 from streamfit.inference.linear.sandwich import Clusters, Runs, Squares, usual_lags

@@ -13,7 +13,7 @@ from streamfit.batch import Batch, Column, Floats
 from streamfit.engine.fills import FillWatch
 from streamfit.engine.parts import Consumer
 from streamfit.engine.plan import Plan
-from streamfit.engine.rereading import CLUSTER, Reader, pieces
+from streamfit.engine.reader import CLUSTER, Reader
 from streamfit.formats.decoder import Tally
 from streamfit.inference.design import design_of, indicators, level_term, levels_in, placed
 from streamfit.inference.misfit import Glimpse
@@ -260,7 +260,7 @@ class _Sums:
             {level: at for at, level in enumerate(levels) if level} for _, levels in owner.provenance.levels
         ]
         places = [(placed(*cells, own), max(len(own), 1)) for cells, own in zip(found, known, strict=True)]
-        for rows, piece in pieces(batch, min(_CELLS_AT_ONCE // len(owner.names), 16_384)):
+        for rows, piece in batch.pieces(min(_CELLS_AT_ONCE // len(owner.names), 16_384)):
             levels = [column for codes, count in places for column in indicators(codes[rows], count)]
             yield piece._replace(x=[*design.numeric(piece.x), *levels])
 

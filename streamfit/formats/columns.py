@@ -6,18 +6,19 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamfit.errors import UsageError
-from streamfit.expressions.calendar import PARTS
 from streamfit.expressions.syntax import Syntax, closest, names_in, with_back_quotes
-from streamfit.expressions.translate import Operand, translate
 from streamfit.formats.choice import TIME
 from streamfit.formats.choice import Choice as Choice
 from streamfit.formats.choice import Pick as Pick
 from streamfit.formats.text.zones import find_zone
 from streamfit.options.reading import Reading
 from streamfit.time import is_clock_name, is_time_name, unit_in_name, unix_unit
+
+if TYPE_CHECKING:
+    from streamfit.expressions.translate import Operand
 
 _MOST_LISTED = 60
 _FACTOR = re.compile(r"\s*C\s*\((.+)\)\s*", re.DOTALL)
@@ -66,7 +67,7 @@ def choose(request: Reading, heading: Heading, live: bool = False) -> Choice:
     x = tuple(finder.pick(w, may_join=True) for w, text in zip(request.x, inner, strict=True) if not text)
     factors = tuple(finder.pick(text, may_join=True) for text in inner if text)
     weight = None if request.weight is None else replace(finder.pick(request.weight), use="weight")
-    by = tuple(find(wanted, names) for wanted in request.by)
+    by = tuple(map(finder.group, request.by))
     named = tuple((name, finder.pick(wanted)) for name, wanted in request.named)
     if request.time is not None:
         named += ((TIME, replace(find(request.time, names), use=TIME)),)
@@ -156,7 +157,21 @@ class _Finder:
         pieces = [f"`{piece.strip().replace('`', '``')}`" for piece in wanted.split("+")]
         return replace(self.term(" + ".join(pieces), "expression"), name=wanted.strip())
 
+    def group(self, wanted: str) -> Pick:
+        try:
+            return find(wanted, self._heading.names)
+        except UnknownColumnError:
+            if not _positions_in(wanted, self._heading.names) or _is_misspelled(wanted, self._heading.names):
+                raise
+            self.pick(wanted)
+        raise UnknownColumnError(
+            f"groups and absorbed levels come from a column, and {wanted!r} is an expression. "
+            f"In `fit`, -x 'C({wanted})' gives each of its values a term"
+        )
+
     def term(self, text: str, noun: str) -> Pick:
+        from streamfit.expressions.translate import translate
+
         zone = find_zone(self._request.timezone) if self._request.timezone else None
         try:
             term, operands = translate(text, noun, self._operand, zone)
@@ -185,7 +200,9 @@ class _Finder:
                 has_glob = True
         return list(dict.fromkeys(found)), has_glob or len(asked) > 1
 
-    def _operand(self, name: str) -> Operand:
+    def _operand(self, name: str) -> "Operand":
+        from streamfit.expressions.translate import Operand
+
         heading, request = self._heading, self._request
         pick = find(name, heading.names)
         first, clock = pick.positions[0], request.time or next(iter(request.x), None)
@@ -234,6 +251,8 @@ def mentioned(request: Reading) -> list[str]:
 
 def _may_be_clock(heading: Heading, pick: Pick) -> bool:
     """An x called `hour` goes round and round, so a date beside it is the better clock."""
+    from streamfit.expressions.calendar import PARTS
+
     is_named_so = is_clock_name(pick.name) and fold(pick.name) not in PARTS.keys() - {"year", "date"}
     return not pick.term and (is_named_so or any(heading.kind(p) == "time" for p in pick.positions))
 

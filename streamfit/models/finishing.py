@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from streamfit._kernel.models.levels import absorb
 from streamfit._kernel.models.solve import Solution
 from streamfit.errors import DataError
 from streamfit.inference.design import Levels, design_of, in_order, level_term
 from streamfit.inference.fit import Absorbed, Fit
 from streamfit.inference.fit_table import FitTable
-from streamfit.inference.linear.basis import scaled_errors
 from streamfit.inference.linear.least_squares import NO_ERRORS, least_squares
 from streamfit.inference.season import wave_of
 from streamfit.inference.terms import ratio
@@ -154,6 +152,8 @@ def _distinct_waves(pooled: Accumulator, first: int, waves: Sequence[str], span:
 
 
 def _absorbed(table: RecordTable, solving: Solving) -> Fit | FitTable:
+    from streamfit._kernel.models.levels import absorb
+
     known = table.prototype.provenance
     place = len(known.by) - 1 - known.has_y_key
     provenance = replace(known, by=known.by[:place] + known.by[place + 1 :], absorbed=False)
@@ -182,6 +182,8 @@ def _absorbed(table: RecordTable, solving: Solving) -> Fit | FitTable:
 
 def _without_intercepts(within: Fit, column: str, absorbed: Absorbed, variation: float) -> Fit:
     """`within` is the fit of the rows as if all levels had the same means."""
+    from streamfit.inference.linear.basis import scaled_errors
+
     figures, count = within.figures, len(absorbed.rows)
     dof = within.dof - (count - 1)
     squares = within.mse * within.n

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from streamfit.errors import UsageError
 from streamfit.options.base import Options, Path, as_given, option, require, whole
 
 
@@ -23,6 +24,7 @@ class Writing(Options):
 
     def __post_init__(self) -> None:
         require(self.top is None or self.top > 0, "top must be at least 1")
+        check_suffix(self.output)
 
 
 class WritingKeywords(TypedDict, total=False):
@@ -33,3 +35,10 @@ class WritingKeywords(TypedDict, total=False):
     save: Path | None
     update: Path | None
     force: bool
+
+
+def check_suffix(path: str | os.PathLike[str] | None) -> str:
+    suffix = os.path.splitext(path or "")[1].lower()
+    if suffix in (".xlsx", ".xls", ".json", ".jsonl", ".gz", ".zip", ".arrow", ".feather", ".npy", ".tsv"):
+        raise UsageError(f"cannot write {suffix}: name a .csv or .parquet file")
+    return suffix

@@ -36,7 +36,11 @@ class Answer(NamedTuple):
     def status(self) -> str:
         if math.isfinite(self._found):
             return "ok"
-        return "the fit never reaches this value" if self.fit.status == "ok" else self.fit.status
+        if self.fit.status != "ok":
+            return self.fit.status
+        if self.fit.design.waves:
+            return "the fit does not reach this value after the last reading"
+        return "the fit never reaches this value"
 
     def to_dict(self) -> dict[str, Any]:
         x = [value if isinstance(value, str) else _finite(value) for value in self.x.values()]

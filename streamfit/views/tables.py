@@ -14,9 +14,9 @@ import numpy as np
 
 from streamfit.atomic import replacing
 from streamfit.batch import Batch, Column
-from streamfit.errors import UsageError
 from streamfit.frames import Columns, Spelled, arrow_table, ticks_of
 from streamfit.keys import Keys
+from streamfit.options.writing import check_suffix
 from streamfit.texts import Texts
 from streamfit.threads import cores
 from streamfit.views.lines import Times, csv_lines, harmless
@@ -30,13 +30,6 @@ def key_columns(by_names: Sequence[str], batch: Batch) -> dict[str, Texts]:
         return {}
     assert isinstance(batch.keys, Keys)
     return dict(zip(by_names, batch.keys.columns(batch.codes), strict=True))
-
-
-def check_suffix(path: str | os.PathLike[str] | None) -> str:
-    suffix = os.path.splitext(path or "")[1].lower()
-    if suffix in (".xlsx", ".xls", ".json", ".jsonl", ".gz", ".zip", ".arrow", ".feather", ".npy", ".tsv"):
-        raise UsageError(f"cannot write {suffix}: name a .csv or .parquet file")
-    return suffix
 
 
 @contextmanager

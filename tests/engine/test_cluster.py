@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 
 import streamfit
 from streamfit.engine.plan import plan
-from streamfit.engine.rereading import Reader
+from streamfit.engine.reader import Reader
 from streamfit.engine.summing import blank_model, sum_rows
 from streamfit.errors import FileError, MissingPackageError
 from streamfit.options.reading import Reading
