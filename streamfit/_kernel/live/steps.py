@@ -177,6 +177,8 @@ class Steps:
 
         memory: double = max(_memory(e), 32)
         e.due = e.block = min(max(floor(min(e.n, memory) / 8), 1), 16384)
+        if 0 < e.turns < 15:  # a filling that slows by degrees would take the guide along
+            e.due = e.block = min(e.n, 64)
         fading: double = min(max(1 - 2 * e.block / memory, 0.5), 1) if e.w > memory / 2 else 1
         e.w *= fading
         e.uu *= fading
@@ -237,7 +239,7 @@ class Steps:
             away: double = jump_of(e, since, self.y_of(last))
             came_back: bint = 3 * jump_of(e, t, y) < away and away > 4 * noise_of(e)
             if came_back or doubt == ORDINARY:
-                self.let_go(came_back or fabs(y - self.y_of(last)) > self.neighbour_bar() / 2)
+                self.let_go(came_back or 2 * jump_of(e, t, y) < fabs(y - self.y_of(last)))
                 held, doubt = 0, self.doubt(reading, e.t1)
         if doubt == ORDINARY:
             self.learn(reading)
@@ -311,10 +313,13 @@ class Steps:
             e.steps, e.was_gradual = e.steps + 1, not is_sudden
             self.tell(STEP, first, e.y1)
         rise: double = self.y_of(last) - self.y_of(first) - e.usual_slope * (time_of(last) - time_of(first))
+        was_ramp: double = e.is_ramp
         # The end of a ramp is looked for as long as the ramp lasts.
         e.is_ramp = not (e.turns or is_sudden) or fabs(rise) > 6 * noise_of(e) + 2 * _grain(e)
         e.old_scatter = e.old_scatter if e.turns else e.scatter
-        e.turns = e.turns - 1 if e.turns else 16
+        e.turns = max(e.turns - (7 if e.is_ramp > was_ramp else 1), 0) if e.turns else 16
+        if not e.turns:  # ramp after ramp is a cycle
+            e.old_scatter = max(e.old_scatter, fabs(self.y_of(last) - e.y1))
         start: Py_ssize_t = self.start_from(0, count, 5 * noise_of(e) + _grain(e))
         e.start = time_of(self.place(start))
         e.rough *= 1.5 if zigzags else 1
