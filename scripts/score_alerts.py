@@ -70,7 +70,8 @@ def score(tanks, days, seed, window="6h"):
     for tank in range(tanks):
         readings = [readings[tank] for readings in minutes]
         found.update(f"simulated: {one.fault}" for one in readings if one.fault)
-        found += score_alerts(readings, alerts[:, tank]) + score_rates(readings, *rates[:, :, tank].T)
+        found.update(score_alerts(readings, alerts[:, tank]))
+        found.update(score_rates(readings, *rates[:, :, tank].T))
     for minute, tank, low, high in forecasts:
         now = minutes[minute][tank]
         if now.true_rate < 0 and now.true_level > LIMIT:

@@ -73,9 +73,7 @@ def to_model(tracker: Tracker, **more: Any) -> Any:
         "settings": tracker.settings.portable(),
     }
     bad = tracker.bad + int(entries["bad"].sum())
-    hint = (
-        f"{count - len(main):,} series with other options are not among these; `show` with a limit lists all."
-    )
+    hint = f"{count - len(main):,} series with other options are not among these; plain `show` lists all."
     model.provenance = Provenance(
         by=by,
         bad=bad,

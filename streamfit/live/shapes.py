@@ -237,7 +237,9 @@ def _unit(
     size, is_unnamed = _size(columns, name), as_asked(name) != name
     if settings.needs_time_as_x or (settings.is_timed and not (is_no_time or request.time)):
         if not unit and (is_unnamed or may_be_time_name(name)):
-            name = name if is_clock_name(name) else "seconds" if size < 1e11 else "time"
+            name = (
+                name if is_clock_name(name) or "dat" in fold(name) else "seconds" if size < 1e11 else "time"
+            )
         unit = settle_unit(name, unit, size, size)
     elif is_no_time:
         return 0.0

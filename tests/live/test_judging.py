@@ -272,7 +272,7 @@ def test_the_defaults_on_the_simulator(monkeypatch):
     monkeypatch.setattr(sys, "path", [str(Path(__file__).parents[2] / "scripts"), *sys.path])
     from score_alerts import score
 
-    found = score(tanks=50, days=0.75, seed=3)
+    found = dict(score(tanks=50, days=0.75, seed=3))
     assert min(found["times below the limit"], found["gradual crossings"]) >= 10
     assert found["missed alarms, after 5 readings"] == found["false alarms"] == 0
     assert found["crossings with no warning an hour before"] == 0
@@ -302,3 +302,26 @@ def test_the_rate_is_right_after_any_kind_of_filling(water, seed):
 def test_a_sensor_that_sends_in_bursts_is_not_stale_between_them():
     points = [(T + 50 * (i // 6) + i % 6 / 8, 20) for i in range(30)]
     assert Feed().send(points, ago=60).series.status == "ok"
+
+
+@pytest.mark.parametrize("options", [*MODELS, {"raw": True}, {"outliers": 3}, {"season": "day"}], ids=str)
+def test_any_mix_of_faults_gives_the_same_however_it_is_cut(options):
+    for seed in range(8):
+        rng, t, y, points = random.Random(seed), T, 0, []
+        for _ in range(600):
+            t = rng.choice([0, T, t - 3600, t + 10**6, 4 * 10**9, 86000]) if rng.random() < 0.04 else t + 60
+            y = rng.choice([0, 1e9, -y, y + 50]) if rng.random() < 0.06 else y + rng.randint(-1, 1)
+            points.append(rng.choice(points) if points and rng.random() < 0.05 else (t, y))
+        whole, parts = (Feed(time_unit="s", below=0, keep_recent=True, **options) for _ in range(2))
+        whole.send(points[:1]).send(points[1:])
+        for start in range(0, 600, 5):
+            parts.send(points[start : start + 5])
+        one, other = whole.series, parts.series
+        assert (one.counts, one.steps, one.fit.n, one.alert) == (
+            other.counts,
+            other.steps,
+            other.fit.n,
+            other.alert,
+        )
+        left_out = one.counts.late + one.counts.outliers + one.counts.repeated + one.held
+        assert one.fit.n + left_out <= one.counts.rows == 600
