@@ -1,14 +1,28 @@
 """Models in files."""
 
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from streamfit.atomic import replacing
-from streamfit.errors import FileError, StateError
+from streamfit.errors import FileError, StateError, StreamfitError
 from streamfit.models.state import MAGIC, dumps, loads
 from streamfit.outputs import check_outputs
 from streamfit.paths import local
+
+
+@contextmanager
+def trusting(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Around code that takes up what is saved beside the sums: if that has the wrong form, it is damage."""
+    try:
+        yield
+    except StreamfitError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, zlib.error) as error:
+        raise StateError(f"{os.fspath(path)}: the state is damaged: {error}") from error
 
 
 def save(model: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -33,7 +47,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     if "watch" not in model.provenance.other:
         return model
     # Only the live layer, which is above this one, can replay a journal.
-    return import_module("streamfit.live.saved").with_journal(local(path), model)
+    with trusting(path):
+        return import_module("streamfit.live.saved").with_journal(local(path), model)
 
 
 def read(path: str | os.PathLike[str]) -> Any:

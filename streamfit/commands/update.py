@@ -54,11 +54,12 @@ class Update:
         chosen = request.chosen() | modelling.chosen()
         self._options = {name: _spelled(value) for name, value in chosen.items() if name not in _MAY_CHANGE}
         self._model = storage.load(path) if os.path.exists(path) and os.path.getsize(path) else None
-        self._saved: dict[str, Any] = (
-            {"identity": os.urandom(8).hex(), "files": []} if self._model is None else self._resumed()
-        )
         folder = os.path.dirname(os.path.realpath(path))
-        self._ledger = Ledger(self._saved["files"], folder, lambda content: is_lines(content, request))
+        with storage.trusting(path):
+            self._saved: dict[str, Any] = (
+                {"identity": os.urandom(8).hex(), "files": []} if self._model is None else self._resumed()
+            )
+            self._ledger = Ledger(self._saved["files"], folder, lambda content: is_lines(content, request))
         self._has_news = False
         self.inputs: tuple[Input, ...] = ()
 

@@ -98,6 +98,8 @@ def _parsed(path: str) -> Keys:
         hint = '. Text and durations need straight quotes, as in window = "6h"' * is_value
         hint = ". It holds a no-break space, as text copied from a web page may" if "\xa0" in text else hint
         raise UsageError(f"{path} is not valid TOML: {error}{hint}") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{path} holds a number or a nest of brackets that is too long to read") from None
     require(keys, f"{path} holds no options")
     return keys
 
@@ -108,6 +110,8 @@ def _wanted(value: Any, default: object) -> str | None:
         return None if isinstance(value, bool) else "true or false, without quotes"
     is_repeatable = default == ()
     values = value if is_repeatable and isinstance(value, list) else [value]
+    if any(type(one) is int and not -(2**63) <= one < 2**63 for one in values):
+        return "no whole number beyond TOML's 64 bits"
     if all(type(one) in (str, int, float) for one in values):
         return None
     return "text or a number, or a list of them" if is_repeatable else "one text or number"

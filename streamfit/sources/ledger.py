@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import IO, Any, NamedTuple
+from typing import IO, Annotated, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from isal.isal_zlib import crc32
 
@@ -25,6 +26,7 @@ QUIET_SECONDS = 86_400
 """A last line without a line break may be half written, until its file has been left alone for this long."""
 _LEADS = [2**power for power in range(17)]
 _BLOCK = 2**20
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 class Counted(NamedTuple):
@@ -32,12 +34,12 @@ class Counted(NamedTuple):
 
     name: str
     member: str = ""
-    size: int = 0
-    lines: int = 0
+    size: _Count = 0
+    lines: _Count = 0
     checksum: int = 0
     lead: int = 0
     """The checksum of as many of the first bytes as the largest of `_LEADS` that fits, to look it up by."""
-    version: Sequence[Any] = ()
+    version: tuple[Any, ...] = ()
     """While the file has this version, all of it is counted."""
     awaits_line_end: bool = False
 
@@ -91,7 +93,7 @@ class Ledger:
         self, saved: Iterable[Sequence[Any]], folder: str, is_lines: Callable[[Input], bool]
     ) -> None:
         """Names are kept relative to `folder`. Only an input that `is_lines` can be read from its middle."""
-        self._entries = [Counted(*entry) for entry in saved]
+        self._entries = msgspec.convert(saved, list[Counted])
         self._folder, self._is_lines = folder, is_lines
         self._read: dict[str, tuple[Input, int, Counted | None]] = {}
         """By name: each input that is read, the place of its entry, and what that held before."""

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
@@ -159,7 +160,9 @@ class PostListener(Listener):
     async def _query(self, request: web.Request) -> web.Response:
         """Telegraf and others make their database before they write."""
         check_sender(request, self._access)
-        asked = request.query.get("q") or str((await request.post()).get("q", ""))
+        asked = request.query.get("q") or dict(parse_qsl((await request.read()).decode("latin-1"))).get(
+            "q", ""
+        )
         if not asked.upper().startswith("CREATE DATABASE"):
             raise Refusal(400, "streamfit takes writes, and answers no query")
         return web.json_response({"results": [{"statement_id": 0}]})
