@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -70,6 +69,8 @@ def _writing(path: str | Path) -> Iterator[None]:
 @contextmanager
 def _room_beside(target: Path) -> Iterator[str]:
     """A folder, since a file made by tempfile could be read only by its owner."""
+    import tempfile
+
     with ExitStack() as stack:
         for number in system.stop_signals() if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) == signal.SIG_DFL:

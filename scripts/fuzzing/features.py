@@ -73,6 +73,13 @@ def pushed(lines, asked, state) -> None:
         json.dumps([str(one), one.to_dict()], allow_nan=False)
 
 
+def resumed(lines, asked, state) -> None:
+    try:
+        pushed(lines, asked, state)
+    except streamfit.StateError as error:
+        raise AssertionError("a sound state was refused") from error
+
+
 def feeds(random, path):
     """With a restart, at which the span may change."""
     header, *rows = series.lines(series.columns(random))
@@ -80,7 +87,7 @@ def feeds(random, path):
     pushed([header, *rows[:cut]], asked, state)
     if random.random() < 0.3:
         asked |= {"window": None, "half_life": None} | series.span(random)
-    pushed([header, *rows[cut:]], asked, state)
+    resumed([header, *rows[cut:]], asked, state)
     streamfit.load(state)
 
 
@@ -147,11 +154,12 @@ def journals(random, path):
     generation = streamfit.load(crashed).provenance.other["watch"]["generation"]
     steps = list(map(msgspec.msgpack.decode, steps))
     record = [generation, {}, steps]
-    altered(random, random.choice([record, *steps, *steps]))
+    if is_damaged := random.random() < 0.7:
+        altered(random, random.choice([record, *steps, *steps]))
     body = msgspec.msgpack.encode(record)
     with closing(Journal(journal_of(str(crashed)), str(crashed))) as journal:
-        journal.append(inputs.damaged(random, body) if random.random() < 0.2 else body)
-    pushed(lines, asked, crashed)
+        journal.append(inputs.damaged(random, body) if is_damaged and random.random() < 0.2 else body)
+    (pushed if is_damaged else resumed)(lines, asked, crashed)
 
 
 def config(random, path):

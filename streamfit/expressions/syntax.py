@@ -14,6 +14,9 @@ _TOKEN = re.compile(
     r"""|(?P<quoted>`(?:[^`]|``)*`)|(?P<text>'(?:[^']|'')*'|"(?:[^"]|"")*"|\u2018[^\u2019]*\u2019|“[^”]*”)"""
     r"|\*\*|[<>=!]=|<>|&&|\|\||\S"
 )
+_BARE_DATE = re.compile(
+    r"(?:19|2[01])\d\d(?:([-/])[01]?\d\1[0-3]?\d|-0\d)(?![\w.])|[0-3]?\d/[0-3]?\d/(?:19|2[01])\d\d(?![\w.])"
+)
 _STAND_INS = {"number": "0", "text": "0", "name": "_", "quoted": "_"}
 _TYPESET = {"−": "-", "–": "-", "×": "*", "·": "*"}
 _ARITHMETIC = {"^": "**", "[": "(", "]": ")"} | _TYPESET | {sign: sign for sign in ("**", *"+-*/(),")}
@@ -41,6 +44,11 @@ class Syntax:
             self._starts.append(len(source))
             kind = token.lastgroup if has_logic or token.lastgroup in ("number", "name") else None
             kind = None if kind == "name" and "." in token[0] and not has_logic else kind
+            if has_logic and kind == "number" and (date := _BARE_DATE.match(self.text, token.start())):
+                problem = f"{date[0]} would be arithmetic. A date goes in quotes, as in '2026-03-01'"
+                raise UsageError(
+                    f"in the {noun} {self.text[:80]!r}, at character {date.start() + 1}: {problem}"
+                )
             word = signs.get(token[0].lower()) or _STAND_INS.get(kind or "", "?")
             source += f"{word} "
             depth += (word == "(") - (word == ")")

@@ -6,7 +6,6 @@ import os
 import re
 import stat
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -209,6 +208,8 @@ class Spooled(Input):
 
     def __init__(self, original: Input) -> None:
         self.name = original.name
+        import tempfile
+
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115
         self._copy.writelines(block for block, _ in original.blocks(2**20))
         self._copy.flush()
