@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.batch import Floats
+from streamfit.models.accumulator import Accumulator
 from streamfit.models.forgetting import Window
 from streamfit.models.methods import ModelBase
 
@@ -24,6 +25,8 @@ def widened(
     result._configure(replace(spec, names=tuple(names), x_unit=x_unit, clock=clock or 0, labels=()))
     result.solving = model.solving
     result._expect(tuple(times), True)
+    if isinstance(model, Accumulator) and not model.n + model.missing:
+        return result
     inputs, columns = len(model.names) + 1, input_sources(model, sources)
     parts = []
     for kind, part in model._parts():
