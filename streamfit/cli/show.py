@@ -25,9 +25,12 @@ def command(state: str, as_json: bool, **options: Any) -> None:
     from streamfit.commands.show import show
 
     limits = Limits.of(**{name: options.pop(name) for name in declared(Limits)})
-    if limits != Limits():
+    result = None if limits != Limits() else show(state, **options)
+    # A watch whose series have windows of their own has more than one table can hold.
+    is_partial = result is not None and result.subject.provenance.other.get("watch", {}).get("others")
+    if result is None or (is_partial and not any(options[name] for name in ("output", "sort", "top"))):
         from streamfit.live.saved import show_series
 
         show_series(state, limits, as_json, **options)
-        return
-    report(show(state, **options), as_json, options["output"])
+    else:
+        report(result, as_json, options["output"])
