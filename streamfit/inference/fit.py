@@ -269,7 +269,7 @@ class Fit:
         low, high = values - reach, values + reach
         return (float(low[0]), float(high[0])) if is_one else (low, high)
 
-    def solve(self, y: Any, kind: str = "mean", after: float | None = None, w: Any = 1.0) -> Crossing:
+    def solve(self, y: Any, kind: str = "mean", after: Any = None, w: Any = 1.0) -> Crossing:
         """Where the fit reaches y, and the x around it whose intervals of that kind hold y; arrays for many.
 
         With a season it is the first crossing from `after`, or else from the last reading.
@@ -280,7 +280,9 @@ class Fit:
         targets = as_column([y] if is_scalar(y) else sized(y))
         if targets.is_time:
             raise KindError(f"{self.target} is a number, not a time")
-        after = None if after is None else after / unit
+        if after is not None:
+            start = as_column([after])
+            after = float(start.values[0]) / (SECOND if start.is_time else unit)
         if is_scalar(y):
             return Crossing(
                 *(float(x) * unit for x in crossing(self, float(targets.values[0]), kind, after, w))

@@ -17,8 +17,10 @@ def inputs_of(
     names = (*numbers, *factors)
     if isinstance(x, Column) or (isinstance(x, list) and x and isinstance(x[0], Column)):
         return features_of(x, names), [], False
+    terms = subject.provenance.other.get("terms", {})
+    if len(names) == 1 and getattr(x, "name", None) in terms.get(names[0], ())[1:]:
+        x = {x.name: x}  # a Series of the raw column, as `price` is for log(price)
     if (labels := labels_of(x, names)) is not None:
-        terms = subject.provenance.other.get("terms", {})
         if any(name in terms and name not in labels for name in names):
             columns = [_worked_out(x, labels, name, terms, subject) for name in names]
         else:

@@ -11,6 +11,22 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 _CELLS, _LAYOUT = "How cells are read", "The layout of a file"
 
 
+def _columns(value: object) -> tuple[str, ...]:
+    _refuse_values(value)
+    return texts(value)
+
+
+def _column(value: object) -> str:
+    _refuse_values(value)
+    return str(value)
+
+
+def _refuse_values(value: object) -> None:
+    """Each of a column's values would be looked up as a name or a position."""
+    is_values = type(value).__name__ == "Series" or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+    require(not is_values, "columns are given by name, as in x='time', and not by their values")
+
+
 def _filter(value: object) -> str:
     require(
         isinstance(value, str), f"where takes a text such as 'Year >= 1970', not a {type(value).__name__}"
@@ -24,23 +40,23 @@ class Reading(Options):
 
     x: tuple[str, ...] = option(
         (),
-        texts,
+        _columns,
         "What y depends on: a name, a position from 1, a dotted path, Date+Time, an expression such as "
         "log(price), or C(column) for a term for each level. Repeat for several.",
         "COLUMN",
     )
     y: tuple[str, ...] = option(
         (),
-        texts,
+        _columns,
         "What to explain: a column or an expression. Repeat it, or give a glob such as 'temp*', for several. "
         "Two columns need neither -x nor -y.",
         "COLUMN",
     )
-    by: tuple[str, ...] = option((), texts, "Fit each group apart. Repeat for several.", "COLUMN")
+    by: tuple[str, ...] = option((), _columns, "Fit each group apart. Repeat for several.", "COLUMN")
     weight: str | None = option(
-        None, str, "The weight of each row, as 1 / variance: a column or an expression.", "COLUMN"
+        None, _column, "The weight of each row, as 1 / variance: a column or an expression.", "COLUMN"
     )
-    time: str | None = option(None, str, "The time of each row, where x is not a time.", "COLUMN")
+    time: str | None = option(None, _column, "The time of each row, where x is not a time.", "COLUMN")
     where: str | None = option(
         None, _filter, "Keep only rows such as \"Year >= 1970 and site == 'north'\".", "EXPR"
     )

@@ -151,7 +151,7 @@ def method_lines(fit: "Fit", is_shared: bool = False) -> list[str]:
             f"Errors are clustered by {details['cluster']}"
             + ("." if is_shared else f", in {count('clusters', 'cluster')}.")
         )
-        if details["clusters"] < _FEW_CLUSTERS and not is_shared:
+        if 1 < details["clusters"] < _FEW_CLUSTERS and not is_shared:
             lines[-1] += " With so few, intervals tend to be too narrow."
     return lines
 

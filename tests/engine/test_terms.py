@@ -247,3 +247,30 @@ def test_a_cluster_gives_what_threads_do(path):
                 streamfit.fit(path, **job, **how).to_pandas() for how in ({"client": client}, {"threads": 1})
             )
             pd.testing.assert_frame_equal(there, here, rtol=1e-7)
+
+
+def test_a_series_of_the_raw_column_is_worked_out_like_a_frame():
+    frame = pd.DataFrame({"price": [1.0, 2, 4, 8], "sold": [3.0, 5, 7, 9]})
+    fit = streamfit.fit(frame, "log2(price)", "sold")
+    assert fit.predict(frame.price) == pytest.approx(frame.sold)
+    assert fit.predict(np.log2(frame.price.to_numpy())) == pytest.approx(frame.sold)
+
+
+def test_a_season_is_solved_after_a_moment(tmp_path):
+    hours = np.arange(240)
+    frame = pd.DataFrame(
+        {"time": pd.to_datetime(hours, unit="h"), "y": hours / 24 + np.sin(hours * np.pi / 12)}
+    )
+    fit = streamfit.fit(frame, "time", "y", season="day", save=tmp_path / "state")
+    assert fit.solve(5, after=pd.Timestamp("1970-01-02")) == fit.solve(5, after=DAY)
+    assert 4 * DAY < fit.solve(5, after=DAY).x < 5 * DAY
+    assert "after the last reading" in run("predict", tmp_path / "state", "--solve", 5).stdout
+
+
+def test_what_cannot_be_a_column_is_explained():
+    frame = pd.DataFrame({"a": [1, 2, 1], "b": [2, 1, 3]})
+    for role in ("x", "y", "by", "weight", "time"):
+        with pytest.raises(UsageError, match="given by name"):
+            streamfit.fit(frame, **{role: frame.a})
+    with pytest.raises(UsageError, match=r"is an expression.*C\(a % 2\)"):
+        streamfit.fit(frame, "a", "b", by="a % 2")

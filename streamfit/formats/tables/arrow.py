@@ -152,6 +152,8 @@ class TableDecoder(Decoder):
             error = LineError(self._name, tally.lines + 1 + row, explain(row), "row")
             if not self._layout.request.skip_bad:
                 raise error
+            if self._assembler.spared is not None:
+                bad = bad & ~self._assembler.spared
             tally.count(Tally(bad=int(bad.sum()), first_bad=error))
             keep = ~bad if keep is None else keep & ~bad
         if keep is not None:
