@@ -37,7 +37,8 @@ def report(result: "Fit | FitTable", as_json: bool, output: str | None) -> None:
     elif not len(result):
         raise DataError("there are no rows to fit")
     elif undefined := result.is_undefined.sum():
-        raise DataError(f"{undefined:,} of {len(result.figures):,} groups could not be fitted")
+        noun = "groups" if result.by else "y"
+        raise DataError(f"{undefined:,} of {len(result.figures):,} {noun} could not be fitted")
 
 
 def _print_records(table: "FitTable") -> None:
@@ -46,7 +47,7 @@ def _print_records(table: "FitTable") -> None:
     from streamfit.views.lines import json_lines
 
     for rows in table.stretches():
-        if callable(table.fits):
+        if callable(table.fits) and not table.has_own_rates:
             with np.errstate(all="ignore"):
                 sys.stdout.buffer.write(json_lines(table.stacked(rows).to_dict(), len(rows), ("caveat",)))
         else:

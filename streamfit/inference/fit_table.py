@@ -131,6 +131,12 @@ class FitTable(Mapping[Any, Fit], Framed):
         return np.array([fit.status != "ok" for fit in self.fits], bool)
 
     @cached_property
+    def has_own_rates(self) -> bool:
+        """Whether a polynomial's rates were asked for. Those come fit by fit, and not from `stacked`."""
+        shape = self.stacked(np.empty(0, np.intp))
+        return bool(shape.per and shape.has_rate and not shape.rate_term)
+
+    @cached_property
     def _shared_se(self) -> str | None:
         """The kind of errors that further passes have given the fits."""
         return next(
@@ -165,14 +171,11 @@ class FitTable(Mapping[Any, Fit], Framed):
         if fit.has_slope:
             table["intercept"] = fit.intercept + np.zeros(len(rows))
         table |= whole
-        if fit.rate_term and (fit.per or any(fit.times)):
-            low, high = fit.rate_interval
-            table |= {
-                "rate": fit.rate,
-                "rate_low": low,
-                "rate_high": high,
-                "per": repeated(fit.per or "second"),
-            }
+        if self.has_own_rates or (fit.rate_term and (fit.per or any(fit.times))):
+            each = (self.at(row).rate_per(fit.per) for row in rows.tolist())
+            rates = np.reshape([*each], (-1, 3)).T.copy() if self.has_own_rates else fit.rate_per(fit.per)
+            table |= dict(zip(("rate", "rate_low", "rate_high"), rates, strict=True))
+            table["per"] = repeated(fit.per or "second")
         table["se"] = fit.se
         groups = zip(fit.group.items(), self.group_keys.types, strict=False)
         return {_free(name, table, "_input"): Spelled(texts, kind) for (name, texts), kind in groups} | table

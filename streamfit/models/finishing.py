@@ -73,9 +73,11 @@ def finished(sums: Any, solving: Solving) -> Any:
         sums = RecordTable.of(owner, keys, list(sums.values()))  # type: ignore[arg-type]
         sums.prototype.provenance = owner.provenance
     if owner.provenance.levels or owner.provenance.season:
-        sums = _with_columns(
-            sums, *_solvable(sums.pooled() if isinstance(sums, RecordTable) else sums, solving)
-        )
+        is_table = isinstance(sums, RecordTable)
+        names, levels = _solvable(sums.pooled() if is_table else sums, solving)
+        if is_table and owner.provenance.season and not owner.provenance.absorbed:
+            names = _as_one_group_can_tell(sums, names, solving)
+        sums = _with_columns(sums, names, levels)
     if isinstance(sums, Accumulator):
         return least_squares(sums, solving)
     sums.tidy()
@@ -125,6 +127,30 @@ def _solvable(pooled: Accumulator, solving: Solving) -> tuple[list[str], Levels]
         levels[0][1].insert(0, "")  # no level has to make way for an intercept
     kept = tuple((name, tuple(known)) for name, known in levels)
     return [*names, *_terms(kept, 1)], kept
+
+
+def _as_one_group_can_tell(table: RecordTable, names: list[str], solving: Solving) -> list[str]:
+    """Devices that report every few hours, each at its own minute, show more waves together than any alone.
+
+    The group of median size stands for all. Which half of a harmonic it lacks depends on its minute, so both
+    go, unless that would leave no cycle.
+    """
+    table.tidy()
+    sizes = table.rows[: len(table.keys), 1]
+    used = np.flatnonzero(sizes)
+    if len(used) < 2:
+        return names
+    typical = table.prototype.blank()
+    typical._restore(table.exported(int(used[np.argsort(sizes[used], kind="stable")[len(used) // 2]])))
+    typical._expect(table.prototype.times, True)
+    try:
+        own = _solvable(typical, solving)[0]
+    except DataError:
+        return names
+    waves = {name: wave for name in names if (wave := wave_of(name))}
+    lacking = {(wave.season, wave.harmonic) for name, wave in waves.items() if name not in own}
+    halves = [name for name, w in waves.items() if w.harmonic > 1 and (w.season, w.harmonic) in lacking]
+    return [name for name in names if name not in waves or (name in own and name not in halves)]
 
 
 def _distinct_waves(pooled: Accumulator, first: int, waves: Sequence[str], span: float) -> list[str]:

@@ -274,3 +274,26 @@ def test_what_cannot_be_a_column_is_explained():
             streamfit.fit(frame, **{role: frame.a})
     with pytest.raises(UsageError, match=r"is an expression.*C\(a % 2\)"):
         streamfit.fit(frame, "a", "b", by="a % 2")
+
+
+@pytest.mark.parametrize("season", [(), ("--season", "day")])
+def test_a_table_of_polynomials_has_the_rate_of_each(tmp_path, season):
+    hours = np.arange(200)
+    frame = pd.DataFrame({"time": pd.to_datetime(hours, unit="h"), "g": hours % 3})
+    frame["y"] = (1 + frame.g) * (hours / 24) ** 2
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    rates = [2 * (1 + g) * hours[g::3][-1] / 24 for g in (2, 1, 0)]
+    options = ("-x", "time", "-y", "y", "--by", "g", "--degree", 2, "--per", "day", "--sort=-rate", *season)
+    shown = records("fit", path, *options, "-o", tmp_path / "fits.csv")
+    assert [record["rate"] for record in shown] == pytest.approx(rates)
+    assert pd.read_csv(tmp_path / "fits.csv").rate.tolist() == pytest.approx(rates)
+
+
+@pytest.mark.parametrize("hours", [3, 6, 12])
+def test_devices_that_report_at_their_own_minute_each_get_a_seasonal_trend(hours):
+    times = np.arange(0, 30 * DAY, hours * 3600) + np.array([[600], [2500], [4000], [7000]])
+    frame = pd.DataFrame({"time": pd.to_datetime(times.ravel(), unit="s")})
+    frame["device"] = np.repeat(range(4), times.shape[1])
+    frame["y"] = times.ravel() / DAY + np.sin(times.ravel() * 2 * np.pi / DAY + 1)
+    fits = streamfit.fit(frame, "time", "y", by="device", season="day", per="day")
+    assert [fit.rate for fit in fits.values()] == pytest.approx([1] * 4)
