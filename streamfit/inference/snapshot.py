@@ -96,11 +96,6 @@ class Series:
             return math.nan
         return 0.0 if self.forecast.status == PAST else self.forecast.remaining
 
-    @property
-    def urgency(self) -> tuple[int, float, str]:
-        """Sorts alerts first, then those heading for a limit, then the silent."""
-        return _rank(self.alert, self.status, self.remaining), np.nan_to_num(self.remaining), self.name
-
     def band(self, xs: Floats) -> tuple[Floats, Floats, Floats]:
         """The line and its prediction band, at xs in the units of `now`."""
         is_clock = any(self.fit.times[:1])
@@ -164,11 +159,6 @@ COLUMNS: dict[str, type] = {
 }
 
 
-def _rank(alert: Any, status: Any, remaining: Any) -> Any:
-    tests = [alert == BEYOND, alert == SOON, status == STALE, remaining >= 0, status == OK]
-    return np.select(tests, [0, 1, 3, 2, 4], 5)[()]
-
-
 @dataclass(frozen=True)
 class Snapshot:
     time: float
@@ -207,9 +197,10 @@ class Snapshot:
 
     @cached_property
     def by_urgency(self) -> NDArray[np.intp]:
-        """The places of the series, the most urgent first."""
-        remaining = self.column("remaining")
-        ranks = _rank(self.column("alert"), self.column("status"), remaining)
+        """The places of the series: alerts first, then those heading for a limit, then the silent."""
+        alert, status, remaining = map(self.column, ("alert", "status", "remaining"))
+        tests = [alert == BEYOND, alert == SOON, status == STALE, remaining >= 0, status == OK]
+        ranks = np.select(tests, [0, 1, 3, 2, 4], 5)
         return np.lexsort((np.nan_to_num(remaining), ranks))
 
     def to_dict(self) -> dict[str, Any]:

@@ -213,3 +213,12 @@ def flat(value, path=()):
         return
     for name, member in value.items() if isinstance(value, dict) else enumerate(value):
         yield from flat(member, (*path, name))
+
+
+def test_a_word_in_one_field_does_not_cost_the_others():
+    rows = [{"ts": T + i, "a": i, "b": {3: "probe error", 4: "offline"}.get(i, 7)} for i in range(6)]
+    feed = Feed().send(records(*rows[:2])).send(records(*rows[2:]))
+    assert ({name: one.fit.n for name, one in feed.named.items()}, feed.report().totals.bad) == (
+        {"a": 6, "b": 4},
+        0,
+    )

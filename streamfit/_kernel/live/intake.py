@@ -71,7 +71,6 @@ class Intake(Clocks):
         self.now, self.by_arrival, self.unit, self.progress = step.time, step.by_arrival, step.unit, progress
         self.has_time = batch.t is not None or self.unit != 0
         self.width, self.last = self.rows.inputs + 2, -1
-        self.events = []
         self.spare = bytearray(self.width * cython.sizeof(Pair))
 
     def draw_into(self, points: Any, drawn: Any) -> None:

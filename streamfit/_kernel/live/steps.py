@@ -82,6 +82,9 @@ class Steps:
         points: Any
         drawn: Any
 
+    def __cinit__(self) -> None:
+        self.events = []
+
     def place(self, index: Py_ssize_t) -> Pairs:
         if self.stores[self.code] is None:
             self.stores[self.code] = bytearray(PLACES * self.width * cython.sizeof(Pair))
