@@ -1,4 +1,5 @@
-"""Feeds damaged input to the decoders, the model expression and the state loader.
+"""Feeds damaged input to the readers, expressions, saved state, the config file and the HTTP listener,
+and awkward series to the models.
 
 A finding is a crash, a sanitizer's report, a hang, an exception that is no StreamfitError, or two ways
 of reading the same bytes that disagree. Each case follows from its number, so --case repeats it.
@@ -19,6 +20,11 @@ import traceback
 import warnings
 from pathlib import Path
 
+from fuzzing import features, targets
+
+from streamfit import StreamfitError
+
+TARGETS = targets.TARGETS | features.TARGETS
 ROOT = Path(__file__).resolve().parents[1]
 SANITIZERS = "-fsanitize=address,undefined -fno-omit-frame-pointer -O1 -g1"
 LONGEST_CASE = 120  # seconds
@@ -46,10 +52,6 @@ def sanitized(folder: Path) -> dict[str, str]:
 
 
 def run(target: str, first: int, seconds: float) -> int:
-    from fuzzing.targets import TARGETS
-
-    from streamfit import StreamfitError
-
     warnings.simplefilter("error")
     findings, refused, number = set(), 0, first
     with tempfile.TemporaryDirectory(prefix=f"fuzz-{target}-") as folder:
@@ -73,7 +75,7 @@ def run(target: str, first: int, seconds: float) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("target", choices=["delimited", "keyed", "binary", "live", "expression", "state"])
+    parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--seconds", type=float, default=0, help="of processor time; without it, one case")
     parser.add_argument("--case", type=int, default=0, help="the number of the first case")
     parser.add_argument("--sanitize", type=Path, metavar="FOLDER", help="build with sanitizers there first")

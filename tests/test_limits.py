@@ -1,4 +1,4 @@
-"""Input that never ends has to be refused, by a command that is not allowed much memory."""
+"""Input past a limit, or that never ends, has to be refused, by a command that is not allowed much memory."""
 
 import subprocess
 import sys

@@ -9,6 +9,7 @@ import struct
 import zlib
 from contextlib import closing, suppress
 from logging.handlers import BufferingHandler
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import msgspec
@@ -17,6 +18,7 @@ import numpy as np
 import streamfit
 from fuzzing import inputs, series
 from streamfit.live.journal import Journal
+from streamfit.live.store import Store
 from streamfit.live.watch import KINDS
 from streamfit.locks import journal_of
 from streamfit.models.state import MAGIC
@@ -147,9 +149,11 @@ def journals(random, path):
     """A watch's real steps, written again with one change."""
     lines, asked = series.lines(series.columns(random))[:300], series.watch_options(random)
     steps, state, crashed = [], fresh(path) / "state", path.with_suffix(".files") / "crashed"
-    with streamfit.watch(push=True, state=state, log=lambda text: None, **asked) as feed:
+    with (
+        patch.object(Store, "record", lambda _, step: steps.append(msgspec.msgpack.encode(step.packed()))),
+        streamfit.watch(push=True, state=state, log=lambda text: None, **asked) as feed,
+    ):
         shutil.copy(state, crashed)
-        feed._loop.tracker.on_commit = lambda step: steps.append(msgspec.msgpack.encode(step.packed()))
         feed.push(*lines)
     generation = streamfit.load(crashed).provenance.other["watch"]["generation"]
     steps = list(map(msgspec.msgpack.decode, steps))

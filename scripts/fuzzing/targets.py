@@ -77,7 +77,9 @@ def live(random, path):
     asked = inputs.options(random) | random.choice(
         [{}, {"window": 5}, {"window": "1h"}, {"half_life": "1min"}]
     )
-    asked |= random.choice([{}, {"x": ()}, {"outliers": 3}, {"threshold": 1}]) | {"by": asked["by"] or ()}
+    asked |= random.choice([{}, {"x": ()}, {"outliers": 3}, {"below": 1}, {"raw": True}]) | {
+        "by": asked["by"] or ()
+    }
     with streamfit.watch(listen=f"unix://{path}.socket", log=lambda text: None, **asked) as feed:
         for _ in range(3):
             data = inputs.damaged(random, random.choice([inputs.delimited, inputs.keyed])(random)[:20_000])

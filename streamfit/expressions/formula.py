@@ -10,6 +10,7 @@ import numpy as np
 from streamfit.errors import UsageError
 from streamfit.expressions.syntax import Syntax
 from streamfit.expressions.tape import Node, Tape
+from streamfit.limits import MAX_PARAMETERS
 
 _TRIGONOMETRIC = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
 _PLAIN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "abs", "sign", *_TRIGONOMETRIC]
@@ -102,5 +103,7 @@ class Formula:
         if name == "x":
             raise UsageError(f"with several x columns, the model calls them {', '.join(self._columns)}")
         if name not in self.parameters:
+            if len(self.parameters) >= MAX_PARAMETERS:
+                raise UsageError(f"a model may have at most {MAX_PARAMETERS} parameters")
             self.parameters.append(name)
         return self.tape.record("parameter", self.parameters.index(name))

@@ -129,6 +129,7 @@ def _decode(header: dict[str, Any], payload: memoryview) -> ModelBase | Groups:
         parse_span(float(spec.span))
     prototype = kind.__new__(kind)
     prototype._configure(spec)
+    hash(spec)  # its parts are plain values
     prototype.provenance = Provenance.from_saved(header["notes"])
     if header["options"]:
         prototype.solving = Solving.of(**header["options"])

@@ -72,6 +72,8 @@ class Compressed(Input):
         self.packed.check_unchanged()
 
     def _damaged(self, error: Exception) -> DataError:
+        if "requires too much memory" in str(error):
+            return DataError(f"{self.name} is damaged, or needs a zstd window past the limit of 2 GB")
         return DataError(f"{self.name} is cut short or damaged ({self.codec}: {error})")
 
 
