@@ -95,6 +95,7 @@ class RecordTable:
         )
 
     def merge(self, later: "RecordTable") -> None:
+        """The later table must not be used again."""
         self.tidy()
         self._take(later, later._in_use())
 
@@ -134,13 +135,13 @@ class RecordTable:
             self.prototype._expect(other.prototype.times)
             ours = self.keys.adopt(other.keys, theirs)
             self._grow()
-            self._pour(ours, other, theirs)
+            self._pour(ours, other, theirs, spend=True)
             self._met[ours] = True
 
-    def _pour(self, ours: Codes, other: "RecordTable", theirs: Codes) -> None:
+    def _pour(self, ours: Codes, other: "RecordTable", theirs: Codes, spend: bool = False) -> None:
         merge_tables(self.prototype, self.rows, ours, other.rows, theirs)
         if self.blocks is not None and other.blocks is not None:
-            merge_block_tables(self.prototype, self.blocks, ours, other.blocks, theirs)
+            merge_block_tables(self.prototype, self.blocks, ours, other.blocks, theirs, spend)
 
     def _grow(self) -> None:
         known, count = len(self.rows), len(self.keys)

@@ -228,8 +228,9 @@ def merge_block_tables(
     codes: cython.const[cython.int][::1],
     other: BlockTable,
     other_codes: cython.const[cython.int][::1],
+    spend: cython.bint,
 ) -> None:
-    """As `merge_tables`, which has checked the codes."""
+    """As `merge_tables`, which has checked the codes. `spend` frees the other's blocks as they are taken."""
     count: Py_ssize_t = min(codes.shape[0], other_codes.shape[0]) if other.size else 0
     size: Py_ssize_t = 0
     for index in range(count):
@@ -246,3 +247,6 @@ def merge_block_tables(
         for index in range(count):
             theirs: Blocks = blocks_at(other, other_codes[index])
             merge_blocks(table.homes + codes[index], theirs, cython.address(model.shape))
+            if spend and theirs != cython.NULL:
+                free(theirs)
+                other.homes[other_codes[index]] = cython.NULL
