@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import streamfit
-from streamfit.errors import DataError
+from streamfit.errors import DataError, UsageError
 
 ROWS = pd.DataFrame(
     {
@@ -65,3 +65,10 @@ def test_a_term_past_the_limits_is_named_or_skipped(options, complaint):
         streamfit.fit(rows, y="y", **options)
     fit = streamfit.fit(rows, y="y", skip_bad=True, **options)
     assert (fit.n, fit.missing) == (4, 1)
+
+
+@pytest.mark.parametrize("date", ["2026-01-10", "2026-03", "3/1/2026", "2026/3/1"])
+def test_a_date_without_quotes_is_not_taken_for_arithmetic(date):
+    rows = {"ts": 1.7e9 + np.arange(5.0), "y": np.arange(5.0)}
+    with pytest.raises(UsageError, match="A date goes in quotes"):
+        streamfit.fit(rows, "ts", "y", where=f"ts > {date}")
