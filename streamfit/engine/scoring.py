@@ -89,6 +89,8 @@ class Scores:
         dof, factor = fit.dof, fit.n / fit.dof if asked.se == "hc1" else 1.0
         if asked.se == "hac":
             details["lags"] = asked.lags
+            if 4 * (asked.lags or 0) > fit.n:  # over all rows the scores sum to zero
+                details["caveat"] = "with lags over a quarter of the rows, these errors are too small"
         if asked.se == "cluster":
             count = self.sums.count
             details |= {"cluster": asked.cluster, "clusters": count}

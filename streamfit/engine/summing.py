@@ -55,6 +55,11 @@ class Summed(NamedTuple):
 def blank_model(planned: Plan, modelling: Modelling = _LINE, solving: Solving = PLAIN) -> Accumulator:
     """With `absorb`, that column has to be the last of the plan's groups."""
     choice, x = planned.readings[0].layout.choice, planned.x_names
+    for pick in choice.factors:
+        require(
+            not any(pick.positions == group.positions for group in choice.by),
+            f"C({pick.name}) does not go with --by or --absorb of the same column",
+        )
     levels = tuple({pick.name: ("",) for pick in choice.factors}.items())
     clock, unit = _clock(planned, bool(solving.per or modelling.season))
     if modelling.season and not any(planned.times):

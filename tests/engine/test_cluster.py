@@ -1,5 +1,6 @@
 """A real scheduler, worker processes, an S3 stand-in and a web server, all on 127.0.0.1."""
 
+import contextlib
 import functools
 import gzip
 import http.server
@@ -121,9 +122,10 @@ def test_a_worker_is_killed_in_mid_run(client, folder, tmp_path):
 
     class Fatal:
         def add(self, batch):
-            if batch.x[0].values[-1] > 1.7e9 + ROWS / 15 and not os.path.exists(marker):
-                os.mkdir(marker)
-                os.kill(os.getpid(), signal.SIGKILL)
+            if batch.x[0].values[-1] > 1.7e9 + ROWS / 15:
+                with contextlib.suppress(FileExistsError):  # only the first worker to get here
+                    os.mkdir(marker)
+                    os.kill(os.getpid(), signal.SIGKILL)
 
         def merge(self, later):
             pass

@@ -109,6 +109,7 @@ def test_lags_may_be_longer_than_a_part_or_the_input(rows, path, lags):
     used = 6 if lags is None else lags
     bread = np.linalg.inv(sm.add_constant(rows.a).T @ sm.add_constant(rows.a))
     assert fit.details["lags"] == used
+    assert ("too small" in str(fit)) == (4 * used > fit.n)
     assert fit.covariance == close(bread @ scores.T @ (1 - apart / (used + 1)).clip(0) @ scores @ bread)
 
 

@@ -274,6 +274,8 @@ def test_what_cannot_be_a_column_is_explained():
             streamfit.fit(frame, **{role: frame.a})
     with pytest.raises(UsageError, match=r"is an expression.*C\(a % 2\)"):
         streamfit.fit(frame, "a", "b", by="a % 2")
+    with pytest.raises(UsageError, match="of the same column"):
+        streamfit.fit(frame, "C(a)", "b", by="a")
 
 
 @pytest.mark.parametrize("season", [(), ("--season", "day")])
