@@ -13,7 +13,16 @@ HERE = {sys.platform, EMULATOR}
 # Where, why, and patterns of test ids.
 SKIPS = [
     ("win32", "Windows has no Unix sockets", "[[]unix:"),
-    ("win32", "Windows ends a process at once, where Unix sends SIGTERM", "test_sigterm_leaves_no_draft"),
+    (
+        "win32",
+        "Windows cannot send a child SIGINT or SIGTERM; .ci/windows_console.py presses Ctrl-C",
+        "test_sigterm_leaves_no_draft",
+        "test_a_signal_brings_a_last_report",
+        "test_a_wrong_request_gets_400",
+        "test_clients_that_never_read_hold_up",
+    ),
+    ("win32", "the pages' examples are run by bash", "test_the_examples_run"),
+    ("win32", "the build on Windows takes no CC", "test_a_missing_compiler_is_named"),
     (
         "win32",
         "redirected output is UTF-8 on Windows, whatever the locale",
@@ -24,7 +33,7 @@ SKIPS = [
         "win32",
         "Windows words this error in its own way",
         "test_exit_codes*No such file",
-        "test_a_port_in_use_is_an_error",
+        "test_a_port_in_use",
     ),
     ("wine", "Wine lacks icu.dll, where pyarrow finds time zones", "keep_their_type*Europe/Oslo"),
     ("wine", "Wine gives every datagram from 127.0.0.0/8 one sender", "test_peers_are_hosts[[]udp"),
