@@ -24,15 +24,55 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("name", ENDLESS)
-def test_refusal(name):
+LINE = b"x,y\n1,2\n2,3\n3,5\n"
+PAST = {
+    "features": ("fit", LINE, [f"-xx+{j}" for j in range(1001)] + ["-yy"], "at most 1000 features"),
+    "degree": ("fit", LINE, ["--degree=21"], "from 1 to 20"),
+    "lags": ("fit", LINE, ["--se=hac", "--lags=100001"], "from 0 to 100,000"),
+    "levels": (
+        "fit",
+        b"x,y\n" + b"".join(b"%d,1\n" % x for x in range(1001)),
+        ["-xC(x)", "-yy"],
+        "at most 1,000 terms",
+    ),
+    "magnitude": ("fit", LINE + b"4,1.1e120\n", [], "past the limit of 1e+120"),
+    "filter length": ("fit", LINE, ["--where=x>" + "1" * 9999], "longer than 10,000 characters"),
+    "filter depth": ("fit", LINE, [f"--where={'(' * 101}x>1{')' * 101}"], "more than 100 deep"),
+    "filter signs": ("fit", LINE, [f"--where={'-' * 9000}x>1"], "more than 100 deep"),
+    "parameters": ("curve", LINE, ["--model=" + "+".join(f"p{j}*x" for j in range(201))], "at most 200"),
+    "zstd window": ("fit", b"\x28\xb5\x2f\xfd\0\xb0\x41\0\0" + LINE[:8], [], "limit of 2 GB"),
+    "config size": ("watch --config", b"#" * (2**22 + 1), [], "limit of 4 MB"),
+    "config depth": ("watch --config", b"y=" + b"[" * 9000, [], "too long to read"),
+    "config digits": ("watch --config", b"below=" + b"9" * 5000, [], "too long to read"),
+    "config number": ("watch --config", b"window=" + b"9" * 400, [], "64 bits"),
+}
+
+
+def refusal(command, **more):
     import resource
 
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, **more)
+    assert not done.stdout
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_refusal(name):
     feed, message = ENDLESS[name]
-    command = f"({feed}) | '{sys.executable}' -m streamfit fit -"
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, preexec_fn=cap)
-    assert (done.returncode, done.stdout) == (1, "")
+    done = refusal(f"({feed}) | '{sys.executable}' -m streamfit fit -", shell=True)
+    assert done.returncode == 1
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("name", PAST)
+def test_just_past_a_limit(name, tmp_path):
+    command, data, flags, message = PAST[name]
+    (path := tmp_path / "input").write_bytes(data)
+    done = refusal([sys.executable, "-m", "streamfit", *command.split(), path, *flags])
+    assert done.returncode in (1, 2)
     assert message in done.stderr

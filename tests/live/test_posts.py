@@ -157,3 +157,10 @@ def test_what_was_answered_survives_kill_9(command, running, tmp_path, until):
 def test_a_path_is_no_part_of_the_address(running):
     with pytest.raises(streamfit.UsageError, match="only a host and a port"):
         running(listen="http://:0/write")
+
+
+@pytest.mark.parametrize("kind", ["multipart/form-data", "application/x-www-form-urlencoded; charset=none"])
+def test_a_query_that_cannot_be_read(listening, kind):
+    _, url = listening()
+    assert post(url, b"q=\xff", "/query", Content_Type=kind) == 400
+    assert post(url, "q=CREATE+DATABASE+a", "/query", Content_Type="application/x-www-form-urlencoded") == 200
