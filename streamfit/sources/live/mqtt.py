@@ -136,6 +136,8 @@ class Subscription(Dialled):
             ):
                 self._probed, self._backlog.messages = list(self._receipts), 0
                 self._client.unsubscribe("streamfit/probe")
+            if self._client.socket() is None:  # a failed write closed it, and select must not see that
+                self._on_loss()
         self._unacknowledged.clear()
 
     def close(self) -> None:
