@@ -44,7 +44,8 @@ def _convert(values: Any) -> Column:
     elif kind in "iu" and array.itemsize == 8:
         column = Column(*widen(array.astype(f"{kind}8", copy=False)))
     elif kind in "fiub":
-        high = array.astype(np.float64, copy=False)
+        # Where a longdouble is a double, as on Windows and Apple Silicon, astype keeps its type.
+        high = array.astype(np.float64, copy=False).view(np.float64)
         column = Column(high, (array - high).astype(np.float64) if array.itemsize > 8 else None)
     else:
         raise KindError(f"expected numbers or times, not values of type {array.dtype}")
