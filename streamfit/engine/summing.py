@@ -202,8 +202,6 @@ class _Sums:
             self._guess_clock(batch)
         if CLUSTER in batch.labels:
             batch = _lacking(batch, np.diff(batch.labels[CLUSTER].offsets) == 0)
-        if self._glimpses:
-            self.glimpse.add(batch)
         if self.also is not None:
             self.also.add(batch)
         for piece in self._expanded(batch):
@@ -214,6 +212,8 @@ class _Sums:
                 self.weightless += int(
                     np.isfinite([column.values[rows] for column in (*piece.x, piece.y)]).all(0).sum()
                 )
+        if self._glimpses:  # by now the rows are in the cache
+            self.glimpse.add(batch)
         self.fills.add(batch, self._ranges(len(batch.x)))
 
     def merge(self, later: "_Sums") -> None:

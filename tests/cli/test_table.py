@@ -103,3 +103,12 @@ def test_curves_terms_and_rolling_fits_are_tables():
     groups = streamfit.Groups(streamfit.Window(3))
     groups.update_many(frame.k, frame.x, frame.v)
     assert groups.fits().to_polars().select("key", "slope").rows() == [(1, 42), (2, 70)]
+
+
+def test_small_and_large_numbers_are_groups_alike():
+    rng = np.random.default_rng(0)
+    keys = np.append(rng.choice([-3, 0, 1, 7, 2**18 - 1, 2**18, 2**18 + 1, 2**40], 600_000), 1)
+    frame = pl.DataFrame({"k": keys, "x": (x := rng.random(len(keys))), "v": keys % 1000 * x})
+    table = streamfit.fit(frame, "x", "v", by="k", threads=1).to_polars().sort("k")
+    assert table.select("k", "n").rows() == frame["k"].value_counts().sort("k").rows()
+    assert table["slope"].to_list() == pytest.approx((table["k"] % 1000).to_list())

@@ -59,6 +59,15 @@ def _scatter(
             place += 1
     x, y = rows.strips[0], rows.strips[1]
     is_plain: bint = width == 2 and not (x.is_single or y.is_single)
+    if is_plain and codes and runs <= 2048:  # all the places are in the cache
+        with cython.nogil:
+            for row in range(rows.size):
+                run: cython.uint = codes[row] - first
+                if run < runs:
+                    cell: p_double = cython.address(cells[0, 0]) + 2 * places[run]
+                    places[run] += 1
+                    cell[0], cell[1] = double_at(x.values + row * x.step), double_at(y.values + row * y.step)
+        return
     chosen = cython.declare(cython.int[1024])
     with cython.nogil:
         for start in range(0, rows.size, 1024):

@@ -41,6 +41,7 @@ from streamfit.time import unix_unit
 Codes = NDArray[np.int32] | None
 KIND = b"streamfit.kind"
 """Marks a column of a frame that was not converted with what it holds, so that the choice stays the same."""
+_SMALL = 1 << 18
 _INLINE = 12  # bytes of a string that Arrow keeps in its view, padded with zeros
 
 
@@ -131,6 +132,7 @@ class TableDecoder(Decoder):
             self._keys.types = [None if leaf.period else leaf.type for leaf in groups]
         self._stored, self._code_of_stored = KeyTable(), np.empty(0, np.int32)
         self._room = np.empty(0, np.int32)
+        self._code_of_small: Codes = None
         self._tally = Tally()
 
     @property
@@ -172,12 +174,25 @@ class TableDecoder(Decoder):
                 return self._keys.number([texts_of(key.dictionary)]).take(stored(key.indices))
             if types.is_integer(key.type):
                 wide = pa.uint64() if types.is_unsigned_integer(key.type) else pa.int64()
-                return self._codes_by_storage(stored(key).astype(f"{str(wide)[0]}8", copy=False), wide)
+                return self._codes_by_value(stored(key).astype(f"{str(wide)[0]}8", copy=False), wide)
             if types.is_string_view(key.type):
                 views = np.frombuffer(key.buffers()[1], "i4,V12", key.offset + len(key))[key.offset :]
                 if not any(key.buffers()[2:]) or views["f0"].max(initial=0) <= _INLINE:
                     return self._codes_by_storage(views, key.type)
         return self._keys.number([self._columns.texts(pick, arrays) for pick in by]) if by else None
+
+    def _codes_by_value(self, values: NDArray[Any], kind: Any) -> Codes:
+        """Most numbered groups have small numbers, which need no hashing."""
+        if len(values) < _SMALL // 16 or not 0 <= values[-1] < _SMALL:
+            return self._codes_by_storage(values, kind)
+        if self._code_of_small is None:
+            self._code_of_small = np.full(_SMALL + 1, -1, np.int32)  # both ends stay unknown
+        codes = self._code_of_small.take(values.view(np.int64), mode="clip")
+        unknown = np.flatnonzero(codes < 0)
+        codes[unknown] = self._codes_by_storage(values[unknown], kind)
+        small = unknown[(values[unknown] > 0) & (values[unknown] < _SMALL)]
+        self._code_of_small[values[small]] = codes[small]
+        return codes
 
     def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> Codes:
         known = self._stored.count
