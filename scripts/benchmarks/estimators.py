@@ -56,7 +56,7 @@ def river_learn_many(bench):
             f"River, learn_many, {len(frame):,} rows of {features} features",
             lambda: learn(streamfit.river.LinearRegression()),
             {"BayesianLinearRegression": lambda: learn(linear_model.BayesianLinearRegression())},
-            must=0,
+            must=0.6 if features == 1 else 0,
             digits=2,
         )
 

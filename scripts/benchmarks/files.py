@@ -193,7 +193,7 @@ def whole_command(bench):
     )
     work, fit = "The whole command, 1,000 rows", lambda: command(path)
     yield bench.race(work, fit, {"pandas and statsmodels": lambda: program(with_statsmodels, path)}, must=4)
-    yield bench.race(work, fit, {"DuckDB": lambda: program(with_duckdb)}, must=0)
+    yield bench.race(work, fit, {"DuckDB": lambda: program(with_duckdb)}, must=0.8)
 
 
 @case

@@ -144,6 +144,8 @@ def _patterns(fit: "Fit") -> list[str]:
     residuals = residuals.clip(*ends)
     clock = design.clock or 0
     first, last = fit.ranges[clock]
+    if first == last:  # a line through the origin needs no spread
+        return []
     place = (rows[clock] / (SECOND if fit.times[clock] else 1) - first) / (last - first)
     powers = np.vander(2 * place - 1, 4, increasing=True)
     off_line, smoothed = _left(powers[:, :2], residuals), _left(powers, residuals)
