@@ -5,12 +5,14 @@ import zlib
 from base64 import b64decode, b64encode
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamfit._kernel.live.steps import ungate
 from streamfit.batch import Batch, Column
 from streamfit.live.catalogue import BLANK, Catalogue
-from streamfit.live.tracker import ENTRY, OPTIONS, Kind, Tracker, suited
+from streamfit.live.step import Key
+from streamfit.live.tracker import COUNTS, ENTRY, OPTIONS, Kind, Tracker, suited
 from streamfit.models.forgetting import Decay, Window
 from streamfit.models.groups import Groups
 from streamfit.models.state import dumps, loads
@@ -19,6 +21,8 @@ from streamfit.options.provenance import Provenance
 _FIRST_FIELDS = (
     "rows bad untimed outliers missing late last_seen pause began x t progress by_arrival scale run"
 )
+_STORE_PLACES = 9  # as in steps.pxd
+_HELD_COUNTS = {"held": range(5), "waiting": range(4), "opening": range(-1, 8)}
 
 
 def _text(data: bytes) -> str:
@@ -95,7 +99,10 @@ def _groups(tracker: Tracker, codes: list[int], keys: list[Any]) -> Groups:
 def restore(tracker: Tracker, model: Any) -> int:
     """Gives the number of series whose history the tracker's options cannot take over."""
     saved = model.provenance.other["watch"]
-    tracker.names, tracker.messages = tuple(saved["names"]), model.provenance.messages
+    tracker.names, tracker.messages = (
+        msgspec.convert(saved["names"], tuple[str, ...]),
+        model.provenance.messages,
+    )
     members = list(model.values()) if isinstance(model, Groups) else [model]
     tracker.catalogue = Catalogue(tracker.catalogue.by)
     if "keys" in saved:
@@ -148,7 +155,7 @@ def _judge_sides(entries: Any, which: Any) -> None:
 
 
 def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any]) -> None:
-    tracker.catalogue.restore(list(map(tuple, saved["keys"])), saved["fields"])
+    tracker.catalogue.restore(*msgspec.convert((saved["keys"], saved["fields"]), tuple[list[Key], list[str]]))
     count = len(tracker.catalogue)
     models = dict(zip(saved["main"], members, strict=True))
     for codes, text in saved["others"]:
@@ -166,11 +173,29 @@ def _restore_series(tracker: Tracker, saved: dict[str, Any], members: list[Any])
         tracker.parked = {
             code: (loads(_data(old)), _data(entry)) for code, old, entry in saved.get("parked", ())
         }
-    tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired = saved["feed"]
-    tracker.channels = {name: (header, order) for name, (header, order) in saved["channels"].items()}
+    feed = msgspec.convert(saved["feed"], tuple[int, float, int, int, list[int]])
+    tracker.bad, tracker.progress, tracker.last, tracker.filtered, tracker.retired = feed
+    tracker.channels = msgspec.convert(saved["channels"], dict[str, tuple[str, str | None]])
     tracker.pairing.restore(saved["pairing"])
     if tracker.settings.keep_recent:
         tracker.traces.restore(saved["traces"])
+    if not _is_in_bounds(tracker):
+        raise ValueError("its series do not agree")
+
+
+def _is_in_bounds(tracker: Tracker) -> bool:
+    """The kernel follows these counts unchecked."""
+    entries = tracker.entries
+    return (
+        all(np.isin(entries[name], allowed).all() for name, allowed in _HELD_COUNTS.items())
+        and all(
+            store is None or len(store) == _STORE_PLACES * 16 * (len(model.spec.names) + 3)
+            for store, model in zip(tracker.stores, tracker.models, strict=True)
+        )
+        and all(len(entry) == ENTRY.itemsize for _, entry in tracker.parked.values())
+        and -1 <= tracker.last < len(entries) == len(tracker.catalogue.fields)
+        and len(tracker.retired) == len(COUNTS)
+    )
 
 
 def _restore_first_format(tracker: Tracker, saved: dict[str, Any], model: Any, members: list[Any]) -> None:

@@ -35,9 +35,18 @@ def records_since(saved: dict[str, Any], bodies: Any, path: str) -> list[Any]:
 
 def replay(tracker: Tracker, records: list[Any]) -> None:
     for _, _, steps in records:
-        for step in steps:
-            tracker.apply(Step.unpacked(step))
+        for step in map(Step.unpacked, steps):
+            _check_codes(step, len(tracker.models) + len(step.new_keys))
+            tracker.apply(step)
     tracker.take_events()  # reported when they happened
+
+
+def _check_codes(step: Step, series: int) -> None:
+    """The kernel follows them unchecked."""
+    if step.batch:
+        codes = step.batch.codes
+        if codes is None or len(codes) != step.batch.size or ((codes < 0) | (codes >= series)).any():
+            raise ValueError("its journal has rows of no series")
 
 
 def with_journal(path: str | os.PathLike[str], model: Any) -> Any:
@@ -59,7 +68,9 @@ def show_series(path: str, limits: Limits, as_json: bool, **options: Any) -> Non
     """What `show` does when it is given limits."""
     for name in ("output", "sort", "top", "force", "ridge"):
         require(not options.pop(name, None), f"--{name} cannot go with limits")
-    write(as_snapshot(storage.load(path), limits, **options), as_json, is_stamped=False)
+    with storage.trusting(path):
+        snapshot = as_snapshot(storage.load(path), limits, **options)
+    write(snapshot, as_json, is_stamped=False)
 
 
 def as_snapshot(model: Any, limits: Limits, **solving: Any) -> Snapshot:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,8 +65,10 @@ class Step(NamedTuple):
         if batch:
             y, w, t, *x = map(_unpack, batch[1:])
             batch = Batch(x, y, w, t, _array(batch[0], "<i4"))
-        return cls(
-            time, list(map(tuple, keys)), batch, by_arrival, _array(untimed, "<i4"), _array(bad, "<i4"), *rest
+        step = cls(time, keys, batch, by_arrival, _array(untimed, "<i4"), _array(bad, "<i4"), *rest)
+        plain = {"time", "new_keys", "by_arrival", *cls._fields[6 : len(packed)]}
+        return step._replace(
+            **{name: msgspec.convert(getattr(step, name), cls.__annotations__[name]) for name in plain}
         )
 
 

@@ -45,7 +45,8 @@ class Store:
         self._journal = Journal(journal_of(path), path)
         try:
             if os.path.exists(path):
-                self._resume()
+                with storage.trusting(path):
+                    self._resume()
             else:
                 self._refuse_foreign_journal()
             self._checkpoint()
@@ -152,7 +153,7 @@ class Store:
             self._warn(
                 f"{lost:,} series start afresh, since their sums do not suit the new options; see {copy}"
             )
-        self._hub.identity, self._hub.marks = saved["identity"], saved["marks"]
+        self._hub.identity, self._hub.marks = str(saved["identity"]), dict(saved["marks"])
         for _, marks, _ in records:
             self._hub.marks.update(marks)
         replay(self._tracker, records)
