@@ -142,7 +142,7 @@ class Event:
     series: str | None = None
     """Its name. None for what may concern any."""
     alert: str | None = None
-    """The new one, where that has changed."""
+    """The new one, where that has changed. If it has ended since, `expected` is the limit that was passed."""
 
     @property
     def title(self) -> str:

@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from streamfit.inference.forecast import ALERTS, OK
-from streamfit.inference.snapshot import ALERT, GAP, SPIKE, Counts, Event, Snapshot
+from streamfit.inference.snapshot import ALERT, BEYOND, GAP, SPIKE, Counts, Event, Series, Snapshot
 from streamfit.limits import MAX_EVENTS
 from streamfit.live.listing import Listing, SeriesTable
 from streamfit.live.standing import silence_of
@@ -119,7 +120,9 @@ class Reporter:
         now = time.time()
         changed: list[tuple[int, int]] = []
         events: list[Event] = []
+        passed, self._tracker.passed = self._tracker.passed, {}
         for standing in standings:
+            events += islice(self._brief_alerts(standing, passed, now), max(0, MAX_EVENTS - len(events)))
             before = standing.noted["announced"].astype(int)
             rows = np.flatnonzero(standing.alerts != before)
             changed += zip(standing.codes[rows].tolist(), standing.alerts[rows].tolist(), strict=True)
@@ -127,20 +130,29 @@ class Reporter:
                 np.maximum(standing.alerts[rows], before[rows]) > ALERTS.index((OK, None))
             ].tolist():
                 if len(events) < MAX_EVENTS and standing.alerts[row]:
-                    one = standing.series(row)
-                    message = f"{one.alert}: {one.y} {alert_text(one)}"
-                    events.append(
-                        Event(
-                            ALERT,
-                            now,
-                            one.group,
-                            message,
-                            one.now,
-                            one.last,
-                            series=one.name,
-                            alert=one.alert,
-                        )
-                    )
+                    events.append(_alert_event(standing.series(row), now))
         if changed:
             self._tracker.commit(Step(now, announced=changed))
         return events
+
+    def _brief_alerts(self, standing: Listing, passed: dict[str, Any], now: float) -> Iterator[Event]:
+        """For each series that went past a limit and came back unseen by any report."""
+        well = ALERTS.index((OK, None))
+        for row, name in enumerate(standing.names if passed else ()):
+            before = int(standing.noted["announced"][row])
+            if not passed.get(name) or BEYOND in (ALERTS[before][0], ALERTS[standing.alerts[row]][0]):
+                continue
+            if self._tracker.entries["side"][standing.codes[row]]:  # since this report began
+                self._tracker.passed[name] = passed[name]
+                continue
+            one, ((x, y), side) = standing.series(row), passed[name].popitem()
+            cause = "below" if side < 0 else "above"
+            then = replace(one, alert=BEYOND, cause=cause, now=x, last=y)
+            yield replace(_alert_event(then, now), expected=getattr(one.limits, cause))
+            if one.alert and (standing.alerts[row] == before or max(standing.alerts[row], before) <= well):
+                yield _alert_event(one, now)
+
+
+def _alert_event(one: Series, now: float) -> Event:
+    message = f"{one.alert}: {one.y} {alert_text(one)}"
+    return Event(ALERT, now, one.group, message, one.now, one.last, series=one.name, alert=one.alert)

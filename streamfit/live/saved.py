@@ -39,6 +39,7 @@ def replay(tracker: Tracker, records: list[Any]) -> None:
             _check_codes(step, len(tracker.models) + len(step.new_keys))
             tracker.apply(step)
     tracker.take_events()  # reported when they happened
+    tracker.passed.clear()
 
 
 def _check_codes(step: Step, series: int) -> None:

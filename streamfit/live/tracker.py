@@ -80,6 +80,8 @@ class Tracker:
         self.strangers = 0
         """Readings in this run that were refused because their series has another kind of x."""
         self.channels: dict[str, tuple[str, str | None]] = {}
+        self.passed: dict[str, dict[tuple[float, float], float]] = {}
+        """By name, each x and y that has gone past a limit since the last report, and its side."""
         self.traces = Traces()
         self.pairing = Pairing(settings.pair_within or 60.0)
         self.on_commit: Callable[[Step], None] = lambda step: None
@@ -236,8 +238,12 @@ class Tracker:
             intake.run(self.models, self.stores, self.parked, self.table)
             self.progress, self.last = intake.progress, intake.last if intake.last >= 0 else self.last
             self.strangers += intake.strangers
+            for code, side, x, y in intake.passed:
+                self.passed.setdefault(self.catalogue.names[code], {})[x, y] = side
             for what, code, x, y, expected in intake.events[-MAX_EVENTS:]:
                 kind, message = told(what, y, expected)
+                if kind == SPIKE:
+                    self.passed.get(self.catalogue.names[code], {}).pop((x, y), None)
                 self.tell(
                     kind, step.time, code, message, x=x, y=y, expected=math.nan if kind == CLOCK else expected
                 )

@@ -84,6 +84,18 @@ def test_each_change_is_posted_once_with_a_sentence(tanks, receiver):
     assert receiver.tries[0][:2] == (SECRET, "Basic bWU6cGE1NQ==")
 
 
+def test_an_alert_that_ends_before_the_next_report_is_posted(tanks, receiver):
+    watch = tanks()
+    levels = [50] * 20 + [2] * 20 + [50] * 20
+    watch.watch.push(*({"x": x, "tank": "a", "level": level} for x, level in enumerate(levels)))
+    watch.when(lambda now: now.totals.rows == 60)
+    watch.end()
+    assert [(body["previous"], body["alert"], body["text"]) for body in receiver.taken] == [
+        ("ok", "past", "a: level is below 10, at 2"),
+        ("past", "ok", "a: level is within its limits"),
+    ]
+
+
 def test_failures_and_stalls_delay_alerts_but_not_the_feed(tanks, receiver, until):
     receiver.script = [STALL, 500, 302, 404]
     watch = tanks()

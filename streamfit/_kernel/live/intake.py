@@ -51,7 +51,8 @@ def _note_arrival(e: Entries, now: double) -> cython.void:
 @cython.cclass
 class Intake(Clocks):
     """`progress` is how far the feed's time has run: sensors' clocks need not agree, so it goes by the steps
-    that each takes. `strangers` are rows with another kind of x than their series.
+    that each takes. `strangers` are rows with another kind of x than their series. `passed` has the
+    series, side, x and y of each reading that went past a limit.
     """
 
     holder: Model
@@ -64,13 +65,14 @@ class Intake(Clocks):
     last = cython.declare(Py_ssize_t, visibility="readonly")
     strangers = cython.declare(Py_ssize_t, visibility="readonly")
     progress = cython.declare(double, visibility="readonly")
+    passed = cython.declare(list, visibility="readonly")
 
     def __init__(self, prototype: Model, batch: Any, step: Any, progress: double) -> None:
         self.holder, self.batch = prototype.spawn(), batch
         self.rows = self.holder.hold(batch)
         self.now, self.by_arrival, self.unit, self.progress = step.time, step.by_arrival, step.unit, progress
         self.has_time = batch.t is not None or self.unit != 0
-        self.width, self.last = self.rows.inputs + 2, -1
+        self.width, self.last, self.passed = self.rows.inputs + 2, -1, []
         self.spare = bytearray(self.width * cython.sizeof(Pair))
 
     def draw_into(self, points: Any, drawn: Any) -> None:
@@ -107,6 +109,7 @@ class Intake(Clocks):
                 is_judged = self.has_time and not e.raw
             x, y, t = xs[index] / x_divisor, ys[index], ts[index] / t_divisor
             ahead: double = t - e.t
+            side: double = e.side
             is_ordinary: bint = is_alike and fabs(x) + fabs(y) < 1e100
             if is_ordinary and e.last_seen != self.now:
                 _note_arrival(e, self.now)
@@ -149,6 +152,8 @@ class Intake(Clocks):
                 is_alike = self.is_alike() and not e.sigmas and not e.shift
             progress = e.progress = max(progress, e.progress + ahead if e.rows > 1 else 0)
             self.last = self.code
+            if e.side != side and e.side and not e.below <= e.newest <= e.above:
+                self.passed.append((self.code, e.side, e.x, e.newest))
             if self.model.failed:
                 self.model.raise_if_failed()
         if in_bulk:

@@ -1,11 +1,13 @@
 """A POST for each change of alert, in order and at least once."""
 
 import asyncio
+import math
 import os
 import threading
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -101,9 +103,16 @@ class Webhook:
 
     def _compare(self, snapshot: Snapshot) -> None:
         told = {}
+        brief = {one.series: one for one in snapshot.events if one.alert and not math.isnan(one.expected)}
         names, alerts = snapshot.column("name").tolist(), snapshot.column("alert").tolist()
         for place, (name, alert) in enumerate(zip(names, alerts, strict=True)):
             before = self._told.get(name, OK)
+            if event := brief.get(name):
+                series = snapshot.series[place]
+                cause = "below" if event.expected == series.limits.below else "above"
+                then = replace(series, alert=BEYOND, cause=cause, last=event.y, forecast=None)
+                self._queue.append((name, _message(then, before, snapshot.time)))
+                before, self._is_unsaved = BEYOND, True
             if alert in (SOON, BEYOND):
                 told[name] = alert
             if alert and alert != before:
