@@ -167,6 +167,45 @@ def _all_close_cells(
     return True
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _has_neighbours(bits: cython.p_uchar, size: cython.Py_ssize_t) -> cython.bint:
+    """Whether set bits touch, as around an empty cell. If not, no byte has more than four."""
+    touching: word = 0
+    i: cython.Py_ssize_t
+    for i in range(size + 63 >> 6):
+        touching |= load(bits + 8 * i) & load(bits + 8 * i) >> 1
+    return touching != 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _list_places(
+    bits: cython.p_uchar, size: cython.Py_ssize_t, marks: cython.p_int, most: cython.int
+) -> cython.Py_ssize_t:
+    """Writes `most` places for each byte of bits, as one vector. The next overwrite those too many."""
+    places = cython.declare(cython.int[8])
+    bases = cython.declare(cython.int[8])
+    end: cython.p_int = marks
+    step: cython.Py_ssize_t
+    at: cython.Py_ssize_t
+    i: cython.int
+    for at in range(size + 63 >> 6):
+        for i in range(most):
+            bases[i] = 64 * at
+        for step in range(8):
+            byte: cython.size_t = bits[8 * at + step]
+            for i in range(most):
+                places[i] = PLACES[8 * byte + i] + bases[i] + 8 * cython.cast(cython.int, step)
+            memcpy(end, places, 4 * most)
+            end += count_ones(byte)
+    return end - marks
+
+
 def lay_out(
     data: cython.const[cython.uchar][::1],
     offsets: cython.const[cython.longlong][::1],
@@ -326,24 +365,10 @@ class Splitter:
             if not (is_sure and _all_close_cells(self.text, self.flags, size, bits + size + 8)):
                 return -1
             self.hidden, self.hides_lines, self.in_quote = inside >> 1, True, inside & 1 == 1
-        marks: cython.p_int = self.marks + 1
-        places = cython.declare(cython.int[8])
-        base: cython.int = 0
-        step: cython.Py_ssize_t
-        at: cython.Py_ssize_t
-        i: cython.int
         self.marks[0] = -1
-        # Eight marks are written for each byte of bits, as one vector. The next overwrite those too many.
-        for at in range(0, size + 7 >> 3, 4):
-            for step in range(4):
-                byte: cython.size_t = bits[at + step]
-                for i in range(8):
-                    places[i] = PLACES[8 * byte + i] + base
-                for i in range(8):
-                    marks[i] = places[i]
-                marks += count_ones(byte)
-                base += 8
-        return marks - self.marks
+        if _has_neighbours(bits, size):
+            return 1 + _list_places(bits, size, self.marks + 1, 8)
+        return 1 + _list_places(bits, size, self.marks + 1, 4)
 
     def _hide_quoted(self, size: cython.Py_ssize_t) -> cython.void:
         """Clears the flags inside quoted cells. A quote that does not open its cell is an ordinary byte."""
