@@ -188,7 +188,7 @@ def _fields(sample: Sample, request: Reading, free: list[int]) -> tuple[str, ...
             }
             numbers = numbers_among(sample, free)
             free = [p for p in numbers if p not in selecting or len(set(sample.cells[p])) > 1] or numbers
-        return tuple(_called(columns, place) for place in numbers_among(sample, free)[:MOST_FIELDS])
+        return _few_enough([_called(columns, place) for place in numbers_among(sample, free)])
     found: list[str] = []
     for wanted in request.y:
         places = _places(wanted, columns)
@@ -203,7 +203,13 @@ def _fields(sample: Sample, request: Reading, free: list[int]) -> tuple[str, ...
         names = ", ".join(map(repr, columns.names[:20]))
         error = OtherRecord if sample.dialect else UnknownColumnError
         raise error(f"no number among {names} matches -y {' or '.join(map(repr, request.y))}")
-    return tuple(dict.fromkeys(found))[:MOST_FIELDS]
+    return _few_enough([*dict.fromkeys(found)])
+
+
+def _few_enough(fields: list[str]) -> tuple[str, ...]:
+    if len(fields) > MOST_FIELDS:
+        raise UnknownColumnError(f"a payload has over {MOST_FIELDS:,} numbers: choose some with -y")
+    return tuple(fields)
 
 
 def _layout(header: bytes, lines: bytes, dialect: str | None, request: Reading) -> Layout | KeyedLayout:

@@ -194,7 +194,7 @@ class TableDecoder(Decoder):
         self._code_of_small[values[small]] = codes[small]
         return codes
 
-    def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> Codes:
+    def _codes_by_storage(self, values: NDArray[Any], kind: Any) -> NDArray[np.int32]:
         known = self._stored.count
         if len(self._room) < len(values):
             self._room = np.empty(len(values), np.int32)
