@@ -6,6 +6,7 @@ Each line is read once, or a gap is reported.
 import math
 import os
 import re
+from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ class FollowedFile(Source):
         hub.claimed.add(self._key)
         self._file = self._new_file()
         self._earlier: list[GrowingFile] = []
+        self._closed: deque[tuple[int, float]] = deque(maxlen=1000)
+        """The inode and time of files read to the end. One written to late looks younger than it is."""
         self._age: tuple[float, ...] = (math.inf, math.inf)
         """Files that were rotated away and are younger than this have not been read."""
 
@@ -146,6 +149,7 @@ class FollowedFile(Source):
             self._report_unread(rotated, held)
         known = {found.st_ino, file.inode, *(earlier.inode for earlier in self._earlier)}
         alike = (one for one in rotated if kept_as and one.style == kept_as.style)
+        known |= {one.inode for one in rotated if (one.inode, one.age[0]) in self._closed}
         missed = next((one for one in alike if one.age > self._age and one.inode not in known), None)
         new = GrowingFile(file.lines.channel.successor(), self._hub)
         new.continue_in(missed.path if missed else self._path, backlog or bool(missed))
@@ -165,7 +169,10 @@ class FollowedFile(Source):
         old.lines.skipping = is_cut
         self._earlier.append(old)
         if len(self._earlier) > KEPT_OPEN:
-            self._earlier.pop(0).close()
+            oldest = self._earlier.pop(0)
+            if status := oldest.status:
+                self._closed.append((status.st_ino, status.st_mtime))
+            oldest.close()
 
     def _report_unread(self, rotated: list[_Rotated], held: os.stat_result | None) -> None:
         """Our file is not among the rotated ones, so nothing shows that a younger one is its successor."""
