@@ -19,7 +19,7 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[t for tests in files for i, t in enumerate(tests) if i % share])
     items[:] = [test for tests in files for test in tests[::share]]
     for item in items:
-        if reason := platforms.reason_to_skip(item.nodeid):
+        if reason := platforms.reason_to_skip(f"{item.nodeid} uses {' '.join(item.fixturenames)}"):
             item.add_marker(pytest.mark.skip(reason))
 
 

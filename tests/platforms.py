@@ -10,7 +10,7 @@ WINDOWS = sys.platform == "win32"
 EMULATOR = os.environ.get("STREAMFIT_EMULATOR")  # set by .ci/platforms
 HERE = {sys.platform, EMULATOR}
 
-# Where, why, and patterns of test ids.
+# Where, why, and patterns of `TEST-ID uses FIXTURES`.
 SKIPS = [
     ("win32", "Windows has no Unix sockets", "[[]unix:"),
     (
@@ -34,6 +34,13 @@ SKIPS = [
         "Windows words this error in its own way",
         "test_exit_codes*No such file",
         "test_a_port_in_use",
+    ),
+    ("win32", "on Windows a rotated file is let go", "test_a_writer_that_keeps_the_rotated_file"),
+    (
+        "wine",
+        "Dask's scheduler never starts under Wine: it waits in vain for the clock to settle",
+        "test_cluster.py* uses *client",
+        "test_a_cluster_gives",
     ),
     ("wine", "Wine lacks icu.dll, where pyarrow finds time zones", "keep_their_type*Europe/Oslo"),
     ("wine", "Wine gives every datagram from 127.0.0.0/8 one sender", "test_peers_are_hosts[[]udp"),
