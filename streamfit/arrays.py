@@ -77,6 +77,16 @@ def sized(values: Any) -> Any:
     return list(values)
 
 
+def unlabelled(values: Any) -> Any:
+    """The array of numbers inside a pandas Series, which is far quicker to slice."""
+    dtype = getattr(values, "dtype", None)
+    return (
+        values.values
+        if hasattr(values, "iloc") and isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+        else values
+    )
+
+
 def rows_of(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 

@@ -1,7 +1,10 @@
 """Sharing rows out among the processor's cores."""
 
+import os
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
 
 from streamfit.system import cores as cores
 
@@ -13,9 +16,20 @@ def across_cores(work: Callable[[int, int], T], size: int, least: int) -> list[T
     count = min(cores(), size // least) if size >= 2 * least else 1
     if count == 1:
         return [work(0, size)]
+    edges = [size * part // count for part in range(count + 1)]
+    later = [(_pool(os.getpid()).submit(work, *ends), ends) for ends in pairwise(edges[1:])]
+    try:
+        # What no thread has begun is done here, so callers that share the pool never wait for each other.
+        return [work(0, edges[1]), *(work(*ends) if job.cancel() else job.result() for job, ends in later)]
+    finally:
+        for job, _ in later:
+            if not job.cancel():
+                job.exception()
+
+
+@cache
+def _pool(process: int) -> Any:
+    """Kept, since starting a thread takes as long as adding 100,000 rows. A forked child needs its own."""
     from concurrent.futures import ThreadPoolExecutor
 
-    edges = [size * part // count for part in range(count + 1)]
-    with ThreadPoolExecutor(count - 1) as pool:
-        later = pool.map(work, edges[1:-1], edges[2:])
-        return [work(0, edges[1]), *later]
+    return ThreadPoolExecutor(max(cores() - 1, 1), "streamfit")

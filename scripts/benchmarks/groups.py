@@ -49,7 +49,7 @@ def tables(bench):
             return json.loads(next(records))["slope"]
 
     for label, read, ours, theirs, must in [
-        ("a CSV table", from_table, ["-o", out], f"'{out}'", 1),
+        ("a CSV table", from_table, ["-o", out, "--force"], f"'{out}'", 1),
         ("JSON", from_json, ["--json"], "'/dev/stdout' (format json)", 0.5),
     ]:
         yield bench.race(
@@ -59,7 +59,7 @@ def tables(bench):
             must=must,
         )
     rows = bench.rows(4_000_000)
-    peak = peak_megabytes(command(written(bench, tiny_groups, rows), "-o", out))
+    peak = peak_megabytes(command(written(bench, tiny_groups, rows), "-o", out, "--force"))
     yield Figure(f"The command, {rows // 4:,} groups to a CSV table: peak memory", peak, "MB", 600)
 
 

@@ -15,6 +15,8 @@ def main() -> None:
     lose_no_interrupt()
     # Imports make tens of thousands of objects that last to the end, and searching them for cycles is slow.
     gc.set_threshold(50_000)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse.
+    bytes(16 << 20)
     # BLAS starts a spinning thread for each core on import, which only slows the threads that read.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow locale must not cost the user the report

@@ -98,7 +98,8 @@ class Plan:
         if workers and workers > 1:
             total = sum(reading.size or 0 for reading in self.readings)
             # Each part makes its own model of every group, so with groups there are as few as will do.
-            share, largest = (1, 8 * LARGEST_PART) if self.by_names else (16, LARGEST_PART)
+            # A frame is summed so quickly that the cost of beginning a part would show.
+            share, largest = (4, LARGEST_PART) if self.inputs and not self.by_names else (1, 8 * LARGEST_PART)
             size = min(max(total // (workers * share), SMALLEST_PART), largest)
         parts = [part for reading in self.readings for part in reading.parts(size)]
         return _bundled(parts) if workers else parts

@@ -19,6 +19,7 @@ from streamfit.arrays import (
     named_column,
     rows_of,
     sized,
+    unlabelled,
 )
 from streamfit.batch import Batch
 from streamfit.errors import KindError, StateError, UsageError
@@ -41,11 +42,11 @@ class Arrays:
         self._xs = [*map(sized, [xs] if labels is None else by_label(xs, labels, names))]
         if hasattr(ys, "columns") and (targets := labels_of(ys, ("y",))):
             (ys,) = by_label(ys, targets, ("y",) if len(targets) > 1 else targets)
-        self._ys = sized(ys)
+        self._ys = unlabelled(sized(ys))
         self.size = len(self._ys)
         if w is not None and is_scalar(w) and not hasattr(w, "__next__"):
             w = np.broadcast_to(as_column([w]).values, self.size)
-        self._others = [None if values is None else sized(values) for values in (w, t)]
+        self._others = [None if values is None else unlabelled(sized(values)) for values in (w, t)]
         for name, values in zip("x" * len(self._xs) + "wt", (*self._xs, *self._others), strict=True):
             if values is not None and len(values) != self.size:
                 raise UsageError(f"{name} has {len(values)} rows and y has {self.size}")

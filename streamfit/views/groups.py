@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamfit.batch import Floats
 from streamfit.inference.figures import Figures
 from streamfit.inference.fit import Fit
 from streamfit.inference.fit_table import FitTable
@@ -109,9 +110,15 @@ def _summary(table: FitTable, per: str | None) -> Iterator[str]:
     first = table.stacked(table.order[:0])
     if first.has_slope and not undefined.all():
         slopes = figures.estimates[int(first.has_intercept)][table.order][~undefined] * _scale(first, per)
-        least, median, most = (number(slope, 4) for slope in np.quantile(slopes, [0, 0.5, 1]))
+        least, median, most = (number(slope, 4) for slope in _ends_and_median(slopes))
         unit = f" per {per}" if per else ""
         yield f"Their slopes run from {least} to {most}{unit}, with a median of {median}."
+
+
+def _ends_and_median(values: Floats) -> tuple[float, float, float]:
+    """NumPy's own median imports its masked arrays, which takes longer."""
+    ordered = np.sort(values)
+    return ordered[0], (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2, ordered[-1]
 
 
 def rate_unit(fits: list[Fit]) -> str | None:
