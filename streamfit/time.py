@@ -67,7 +67,7 @@ def parse_span(span: Any) -> tuple[float, bool]:
     elif getattr(getattr(span, "dtype", None), "kind", "") == "m":
         size = float(span.astype("m8[ns]").astype(float))
     elif isinstance(span, Real) or re.fullmatch(r"[\d_]+\.?\d*(e\d+)?", str(span).strip()):
-        size, timed = float(str(span).replace("_", "") if isinstance(span, str) else span), False
+        size, timed = float(span.replace("_", "") if isinstance(span, str) else min(span, 1e30)), False
     elif isinstance(span, str) and len(span) < 100 and not _PART.sub("", span):
         size = round(math.fsum(float(count) * _unit(word) for count, word in _PART.findall(span)), 0)
     if not 0 < size < 1e30:

@@ -68,8 +68,12 @@ def frames(bench):
     rows = bench.rows(5_000_000)
     for count in (1000, 100_000):
         numbers = pl.int_range(rows).shuffle(seed=1) % min(count, rows // 5)
-        for label, key in (("named", pl.format("s-{}", numbers)), ("numbered", numbers)):
-            frame = sensor(rows).with_columns(sensor=key)
+        named = sensor(rows).with_columns(sensor=pl.format("s-{}", numbers))
+        for label, frame in [
+            ("named groups, x a time", named),
+            ("named groups, x no time", named.with_columns(pl.col("x") - 1767225600)),
+            ("numbered groups, x a time", named.with_columns(sensor=numbers)),
+        ]:
             slope = pl.cov("x", "y") / pl.var("x")
             query = (
                 frame.lazy()
@@ -77,7 +81,7 @@ def frames(bench):
                 .agg(slope=slope, intercept=pl.mean("y") - slope * pl.mean("x"))
             )
             yield bench.race(
-                f"Polars frame, {rows:,} rows in {count:,} {label} groups",
+                f"Polars frame, {rows:,} rows in {count:,} {label}",
                 lambda f=frame: streamfit.fit(f, "x", "y", by="sensor").to_polars()["slope"].abs().mean(),
                 {"Polars": lambda query=query: query.collect()["slope"].abs().mean()},
                 digits=4,

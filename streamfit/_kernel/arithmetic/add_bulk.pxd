@@ -6,7 +6,6 @@ cdef struct Lane:  # one column of a block
     double* hi
     double* lo  # counts only where `has_lo` is set
     bint has_lo
-    const char* source  # where the values are, until they have been copied to `hi`
 
 ctypedef Lane* Lanes
 

@@ -72,13 +72,12 @@ def _dot(
     for k in range(LANES):
         sums[k] = offset
         errors[k] = 0
-    one: double = a.hi[0]  # unknown to the compiler, so that a plain sum keeps the multipliers busy too
     for i in range(0, size, 16):
         prefetch(ahead + 4 * i)
         for k in range(LANES):
-            grown: double = sums[k] + b.hi[i + k] if is_one else fma(a.hi[i + k], b.hi[i + k], sums[k])
-            step: double = fma(-one, grown, sums[k]) if is_one else sums[k] - grown
-            error: double = fma(one if is_one else a.hi[i + k], b.hi[i + k], step)
+            factor: double = 1 if is_one else a.hi[i + k]
+            grown: double = fma(factor, b.hi[i + k], sums[k])
+            error: double = fma(factor, b.hi[i + k], sums[k] - grown)
             if a_lo:
                 error = fma(a.lo[i + k], b.hi[i + k], error)
             if b_lo:
@@ -108,7 +107,7 @@ def _product(a: Lane, b: Lane, size: Py_ssize_t, offset: double, ahead: p_const_
         return _dot(a, b, size, offset, ahead, True, True, False)
     if a.has_lo or b.has_lo:
         return _dot(a if a.has_lo else b, b if a.has_lo else a, size, offset, ahead, True, False, False)
-    if is_sum:
+    if is_sum:  # an addition is quicker than a multiply-add
         return _dot(a, b, size, offset, ahead, False, False, True)
     return _dot(a, b, size, offset, ahead, False, False, False)
 
@@ -129,30 +128,26 @@ def _rough_dot(a: p_double, b: p_double, size: Py_ssize_t) -> double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _bounds(values: p_double, source: p_const_char, size: Py_ssize_t) -> Bounds:
-    """Copies `source`, which may be `values`, and gives its range. The top is NaN if any is not finite."""
+def _bounds(values: p_double, size: Py_ssize_t) -> Bounds:
+    """The least and greatest value; the greatest is NaN if any value is not finite."""
     least = cython.declare(double[16])
     most = cython.declare(double[16])
     sums = cython.declare(double[16])
-    cells = cython.declare(double[16])
     for i in range(size, _padded(size)):
         values[i] = values[0]
     for k in range(LANES):
-        least[k] = most[k] = double_at(source)
+        least[k] = most[k] = values[0]
         sums[k] = 0
     for i in range(0, size, 16):
         for k in range(LANES):
-            cells[k] = double_at(source + 8 * (i + k))
-        for k in range(LANES):
-            least[k] = least[k] if least[k] < cells[k] else cells[k]
-            most[k] = most[k] if most[k] > cells[k] else cells[k]
-            sums[k] = fma(0, cells[k], sums[k])
-            values[i + k] = cells[k]
+            least[k] = least[k] if least[k] < values[i + k] else values[i + k]
+            most[k] = most[k] if most[k] > values[i + k] else values[i + k]
+            sums[k] += values[i + k]
     bounds: Bounds = Bounds(least[0], most[0])
     for k in range(4):
         bounds.least = min(bounds.least, min(min(least[k], least[k + 4]), min(least[k + 8], least[k + 12])))
         bounds.most = max(bounds.most, max(max(most[k], most[k + 4]), max(most[k + 8], most[k + 12])))
-    bounds.most += _total(sums)
+    bounds.most += 0 * _total(sums)
     return bounds
 
 
@@ -251,7 +246,7 @@ class _Block:
     def allocate(self, rows: Rows, shape: cython.pointer[Shape]) -> cython.void:
         self.rows, self.shape = rows, shape
         self.weighted = rows.strips[shape.inputs].values != cython.NULL
-        self.capacity = min(_padded(rows.size), 1024 if shape.width < 8 else 512)
+        self.capacity = min(_padded(rows.size), 2048 if shape.width < 4 else 1024 if shape.width < 8 else 512)
         count: Py_ssize_t = shape.width * (2 if self.weighted else 1)
         stride: Py_ssize_t = self.capacity + 8  # keeps the columns in different cache sets
         self.memory = cython.cast(p_double, malloc((2 * (count + 1) * stride + 8) * cython.sizeof(double)))
@@ -261,7 +256,7 @@ class _Block:
             raise MemoryError
         aligned: p_double = cython.cast(p_double, (cython.cast(Py_ssize_t, self.memory) + 63) & -64)
         for j in range(count + 1):
-            self.lanes[j] = Lane(aligned + j * stride, aligned + (count + 1 + j) * stride, False, cython.NULL)
+            self.lanes[j] = Lane(aligned + j * stride, aligned + (count + 1 + j) * stride, False)
         self.weights = self.lanes[count]
 
     def __dealloc__(self) -> None:
@@ -288,10 +283,7 @@ class _Block:
             strip = self.rows.strips[j]
             lane: Lanes = self.input(j)
             lane.has_lo = strip.low != cython.NULL and j < self.shape.inputs
-            lane.source = strip.values + start * strip.step
-            if strip.step != 8 or size != _padded(size):  # others are copied while their range is found
-                _gather(lane.hi, lane.source, strip.step, size, strip.is_single)
-                lane.source = cython.NULL
+            _gather(lane.hi, strip.values + start * strip.step, strip.step, size, strip.is_single)
             if lane.has_lo:
                 _gather(lane.lo, strip.low + start * strip.low_step, strip.low_step, size, False)
         self.size, self.end = size, start + size
@@ -333,23 +325,14 @@ class _Block:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def bounds(self, j: Py_ssize_t) -> Bounds:
-        lane: Lanes = self.input(j)
-        source: p_const_char = lane.source if lane.source else cython.cast(p_const_char, lane.hi)
-        lane.source = cython.NULL
-        return _bounds(lane.hi, source, self.size)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def all_count(self) -> bint:
         """Every row counts if a row made of the block's extremes does."""
         worst: Pairs = self.rows.row
         for j in range(self.shape.inputs):
-            bounds: Bounds = self.bounds(j)
+            bounds: Bounds = _bounds(self.input(j).hi, self.size)
             bounds_of(self.record, self.shape)[j] = bounds
             worst[j] = exact(-bounds.least if -bounds.least > bounds.most else bounds.most)
-        weights: Bounds = self.bounds(self.shape.inputs) if self.weighted else Bounds(1, 1)
+        weights: Bounds = _bounds(self.weights.hi, self.size) if self.weighted else Bounds(1, 1)
         return (
             weights.least > 0 and judge(worst, weights.most, 0, self.shape.inputs, self.rows.most_x) == COUNTS
         )

@@ -5,6 +5,8 @@ The terms are whitened, so that each has a variance of 1 in units of the noise a
 docs/intervals.md describes the method.
 """
 
+from __future__ import annotations
+
 import cython
 from cython import Py_ssize_t, bint, double, p_double
 from cython.cimports.libc.math import NAN, cbrt, erfc, fabs, isfinite, log, sqrt
@@ -93,7 +95,7 @@ def _normal_score(f: double, above: double, below: double) -> double:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _whiten(examiner: "Examiner", vector: p_double, terms: Py_ssize_t) -> cython.void:
+def _whiten(examiner: Examiner, vector: p_double, terms: Py_ssize_t) -> cython.void:
     for j in range(terms):
         cells: Pairs = examiner.factor.cells + at(j, j, terms + 1) - j
         for k in range(j + 1, terms):
@@ -106,7 +108,7 @@ def _whiten(examiner: "Examiner", vector: p_double, terms: Py_ssize_t) -> cython
 @cython.nogil
 @cython.exceptval(check=False)
 def _reduce(
-    examiner: "Examiner", sums: p_double, terms: Py_ssize_t, loads: p_double, scale: double, size: p_double
+    examiner: Examiner, sums: p_double, terms: Py_ssize_t, loads: p_double, scale: double, size: p_double
 ) -> double:
     """Writes a block's loads, and gives the sum of its residuals. `size` gets that of what cancelled."""
     residual: double = sums[terms]
@@ -121,7 +123,7 @@ def _reduce(
     return residual
 
 
-def new_examiner(factor: Factor) -> "Examiner":
+def new_examiner(factor: Factor) -> Examiner:
     examiner: Examiner = Examiner.__new__(Examiner)
     examiner.allocate(factor)
     return examiner

@@ -17,11 +17,9 @@ from cython.cimports.streamfit._kernel.text.words import (
     ONES,
     QUOTE,
     SPACE,
-    TAB,
     is_digit,
     is_letter,
     load,
-    unlikely,
 )
 
 PLACEHOLDERS = cython.declare(KeyTable, KeyTable(b"na n/a nan nat null none inf missing true false".split()))
@@ -205,10 +203,7 @@ class Sieve:
         """Looks at both ends of a cell."""
         start: cython.p_const_uchar = self.splitter.text + marks[0] + 1
         last: cython.p_const_uchar = self.splitter.text + marks[1] - 1
-        start += start[0] == QUOTE
-        last -= last[0] == CR
-        last -= last[0] == QUOTE
-        if unlikely((start[0] == SPACE) | (start[0] == TAB) | (last[0] == SPACE) | (last[0] == ord(":"))):
+        if (start[0] <= QUOTE) | (last[0] <= QUOTE) | (last[0] == ord(":")):
             while start[0] <= QUOTE and start < last:
                 start += 1
             while (last[0] <= QUOTE or last[0] == ord(":")) and start < last:
