@@ -134,7 +134,8 @@ def tcp(bench):
 @case
 def udp(bench):
     """One sender goes flat out until the receiver has had enough, so what it drops costs it time."""
-    count, messages = bench.rows(300_000), lines(1000)
+    # Without stamps, since the same ones again would be a replay, which is not fitted.
+    count, messages = bench.rows(300_000), [line.partition(b",")[2] for line in lines(1000)]
 
     def measure(arguments):
         with receiver(arguments) as (process, port), socket.socket(type=socket.SOCK_DGRAM) as link:

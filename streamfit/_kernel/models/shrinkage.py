@@ -52,6 +52,17 @@ def _spread(factor: Factor) -> double:
     return total
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def _explained(factor: Factor) -> double:
+    factor.solve()
+    y = factor.shape.width - 1
+    total: double = 0
+    for j in range(1, y):
+        total += factor.pivot(j).hi * factor.cells[at(j, y, y + 1)].hi ** 2
+    return total
+
+
 class Shrinkage:
     """For one model. Its owner clears `is_current` whenever the model has changed."""
 
@@ -95,8 +106,10 @@ class Shrinkage:
         sums: Pairs = sums_of(record, shape)
         y = shape.width - 1
         spread: double
+        explained: double = 0
         if is_line(shape):
             line: Line = line_of(sums)
+            explained = line.xy.hi * line.slope.hi
             run: double = minus(minus(row[0], origin_of(record)[0]), line.mean_x).hi
             spread = 1 / sums[0].hi + run * run / line.xx.hi
         else:
@@ -107,17 +120,17 @@ class Shrinkage:
             return plain
 
         mean: double = plus(origin_of(record)[shape.inputs - 1], over(sums[y], sums[0])).hi
-        self.factor.load(record, True)
-        self.is_current = False
-        dof: double = rows - self.factor.rank
         total: double = _centred(record, y, shape)
+        left: double = total - (explained if is_line(shape) else _explained(model.factor))
+        dof: double = rows - (2 if is_line(shape) else model.factor.rank)
         # The standard error counts for more while the noise itself is hardly known.
-        doubt: double = (1 + 30 / (dof * dof)) ** 2 * spread * self.factor.pivot(y).hi / dof
+        doubt: double = (1 + 30 / (dof * dof)) ** 2 * spread * max(left, 0) / dof
         if dof > 0.5 and doubt <= max((plain - mean) ** 2 / 16, total / sums[0].hi / 4):
             return plain
 
         # A unit ridge on standardised features, weighed against the mean by their variances.
-        self.load(1 / rows, True)
+        if not self.is_current:
+            self.load(1 / rows, True)
         change: double = self.factor.predict(row).hi - mean
         doubt = (_spread(self.factor) * sums[0].hi - 1) / rows
         return mean + change * total / (total + doubt * self.factor.pivot(y).hi) if total else mean
