@@ -197,6 +197,8 @@ class Groups(MutableMapping[Any, ModelBase]):
     def _evict(self) -> None:
         while self._seen:
             key, seen = next(iter(self._seen.items()))
+            if seen > self._clock and seen not in self._recent:  # a wild time must not hold up all behind it
+                self._seen[key] = seen = self._clock
             is_idle = self.idle is not None and self._clock - seen > self.idle[0]
             if not is_idle and len(self._members) <= (self.max_keys or MAX_GROUPS):
                 break

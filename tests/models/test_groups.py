@@ -68,3 +68,10 @@ def test_a_refused_row_makes_no_key():
     with pytest.raises(StreamfitError):
         groups.update_many(["a"], [1], [1], [-1])
     assert not groups
+
+
+def test_one_wild_time_keeps_no_idle_key_alive():
+    groups = Groups(idle="1h")
+    for key, t in [("a", 0), ("a", 1), ("wild", 4e9), *((j, 600 * j) for j in range(100))]:
+        groups.update(key, t, 1)
+    assert list(groups) == list(range(91, 100))
