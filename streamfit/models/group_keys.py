@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from streamfit.errors import KindError
 
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -31,6 +33,8 @@ def listed(keys: Any) -> list[Any]:
         return list(
             zip(*(listed(keys[name]) for name in getattr(keys, "column_names", keys.columns)), strict=True)
         )
+    if isinstance(keys, np.ndarray) and keys.ndim == 1 and keys.dtype in ("M8[ns]", "m8[ns]"):
+        return list(keys)  # `tolist` would make bare numbers of nanoseconds
     if getattr(keys, "ndim", 1) == 2:
         return list(map(tuple, keys.tolist()))
     for method in ("tolist", "to_list", "to_pylist"):

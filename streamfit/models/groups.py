@@ -5,7 +5,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from numbers import Real
 from typing import Any, Self, Unpack
 
@@ -109,15 +108,18 @@ class Groups(MutableMapping[Any, ModelBase]):
         for batch in arrays.batches(0, arrays.size) if arrays.size > arrays.step else ():
             self.prototype.hold(batch).check()
         codes: dict[Hashable, int] = {}
-        owns: list[Hashable] = []
-        for start in range(0, arrays.size, arrays.step):
-            stretch = rows_of(keys, start, start + arrays.step)
+        starts, numbered = range(0, arrays.size, arrays.step), []
+        for start in starts:  # all of them first, since a call that raises must change nothing
+            stretch = listed(rows_of(keys, start, start + arrays.step))
             try:
-                numbered = number_keys(listed(stretch), codes)
+                numbered.append(number_keys(stretch, codes))
             except TypeError:
-                raise unhashable(listed(stretch)[0]) from None
-            owns += map(self._own, islice(codes, len(owns), None))
-            self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbered, keys=owns))
+                raise unhashable(
+                    next((key for key in stretch if not isinstance(key, Hashable)), stretch[0])
+                ) from None
+        owns = list(map(self._own, codes))
+        for start, numbers in zip(starts, numbered, strict=True):
+            self.add(arrays.batch(start, start + arrays.step)._replace(codes=numbers, keys=owns))
 
     def _own(self, key: Any) -> Any:
         """The key as it is kept. All NaNs are one, and a file's keys are text, so 7 is "7" there."""

@@ -75,3 +75,18 @@ def test_one_wild_time_keeps_no_idle_key_alive():
     for key, t in [("a", 0), ("a", 1), ("wild", 4e9), *((j, 600 * j) for j in range(100))]:
         groups.update(key, t, 1)
     assert list(groups) == list(range(91, 100))
+
+
+@pytest.mark.parametrize("unit", ["ns", "s", "D"])
+def test_numpys_times_are_the_same_keys_one_by_one_and_in_bulk(unit):
+    groups, days = Groups(), np.array(["2026-01-01"] * 2, f"M8[{unit}]")
+    groups.update_many(days, [1, 2], [1, 2])
+    groups.update(days[0], 3, 3)
+    assert [model.n for model in groups.values()] == [3]
+
+
+def test_a_late_key_that_cannot_be_one_changes_nothing():
+    groups, size = Groups(), 150_000
+    with pytest.raises(TypeError, match="list"):
+        groups.update_many(["a"] * (size - 1) + [[1]], np.arange(size), np.arange(size))
+    assert not groups
