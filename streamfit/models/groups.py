@@ -125,6 +125,8 @@ class Groups(MutableMapping[Any, ModelBase]):
         """The key as it is kept. All NaNs are one, and a file's keys are text, so 7 is "7" there."""
         if key in self._members:
             return key
+        if isinstance(key, np.datetime64) and not isinstance(key.item(), int):
+            key = key.item()  # as `listed` gives it
         if not self.provenance.by:
             return math.nan if isinstance(key, float) and key != key else key
         if all(isinstance(part, str) for part in (key if isinstance(key, tuple) else (key,))):
