@@ -110,6 +110,7 @@ class BuildKernels(build_ext):
         return []  # they are all in the package
 
     def run(self) -> None:
+        self.parallel = int(os.environ.get("STREAMFIT_JOBS") or os.cpu_count() or 1)
         self.check_tools()
         self.generate_c()
         super().run()
@@ -172,5 +173,4 @@ if __name__ == "__main__":  # Cython's worker processes import this file
     setup(
         ext_modules=extensions(),
         cmdclass={"build_ext": BuildKernels},
-        options={"build_ext": {"parallel": int(os.environ.get("STREAMFIT_JOBS") or os.cpu_count() or 1)}},
     )
