@@ -20,7 +20,9 @@ SKIPS = [
         "test_a_signal_brings_a_last_report",
         "test_a_wrong_request_gets_400",
         "test_clients_that_never_read_hold_up",
+        "test_figures_do_not_wait_for_the_next_report",
     ),
+    ("win32", "on Windows a temporary file has a name until it is closed", "test_its_files_have_no_name"),
     ("win32", "the pages' examples are run by bash", "test_the_examples_run"),
     ("win32", "the build on Windows takes no CC", "test_a_missing_compiler_is_named"),
     (

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import struct
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
@@ -195,14 +196,20 @@ def test_times_are_those_of_strptime(spelling, padded):
     rng = random.Random(spelling)
     moment, texts, expected = datetime(1969, 12, 1, tzinfo=UTC), [], []
     unpadded = spelling if "%m%d" in spelling else spelling.replace("%d", "%-d").replace("%m", "%-m")
+    unpadded = unpadded.replace("%I", "%-I").replace(" %H:", " %-H:")
+
+    def spelled(form):
+        """A field at a time, as the strftime of Windows takes neither %-d nor every character."""
+        return re.sub(
+            r"%(-?)(.)", lambda field: moment.strftime(f"%{field[2]}").removeprefix("0" * len(field[1])), form
+        )
+
     while moment.year < 2068:
         moment += timedelta(seconds=rng.random() * rng.choice([10, 1000, 50_000, 10**7]))
         if "%z" in spelling and rng.random() < 0.3:
             moment = moment.astimezone(timezone(timedelta(minutes=15 * rng.randint(-48, 48))))
-        texts.append(
-            moment.strftime(spelling if padded else unpadded.replace("%I", "%-I").replace(" %H:", " %-H:"))
-        )
-        expected.append(nanoseconds(datetime.strptime(moment.strftime(spelling), spelling)))
+        texts.append(spelled(spelling if padded else unpadded))
+        expected.append(nanoseconds(datetime.strptime(spelled(spelling), spelling)))
     assert read(texts[:-1]) == expected[:-1]
 
 
