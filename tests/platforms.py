@@ -43,6 +43,7 @@ SKIPS = [
         "Dask's scheduler never starts under Wine: it waits in vain for the clock to settle",
         "test_cluster.py* uses *client",
         "test_a_cluster_gives",
+        "test_an_unreachable_scheduler",
     ),
     ("wine", "Wine lacks icu.dll, where pyarrow finds time zones", "keep_their_type*Europe/Oslo"),
     ("wine", "Wine gives every datagram from 127.0.0.0/8 one sender", "test_peers_are_hosts[[]udp"),
