@@ -95,7 +95,7 @@ def test_a_file_that_changes_or_vanishes_is_an_error(tmp_path, change):
     path.write_text("x,y\n" + "1,2\n" * 1000)
     planned = plan(path, Reading())
     change(path)
-    with pytest.raises(OSError, match=r"a.csv( changed|: No such file)"):
+    with pytest.raises(OSError, match=r"a.csv( changed|: No such file|: File not found)"):
         consume(planned, Rows, 3)
 
 
